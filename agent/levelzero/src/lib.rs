@@ -1,0 +1,1 @@
+//! Safe Level Zero Sysman binding, loaded at run time.

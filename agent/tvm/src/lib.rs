@@ -1,0 +1,1 @@
+//! Safe TVM runtime binding for the classic C ABI and tvm-ffi, loaded at run time.

@@ -1,0 +1,1 @@
+//! Links, captures, stores and key files for emberwire.

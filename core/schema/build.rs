@@ -1,0 +1,17 @@
+//! Compiles the `.proto` files, without a system `protoc`.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::{env, fs};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let mut compiler = protox::Compiler::new(["proto"])?;
+    compiler.include_imports(true).include_source_info(true);
+    compiler.open_file("emberwire/v1/record.proto")?;
+    prost_build::Config::new().compile_fds(compiler.file_descriptor_set())?;
+
+    let descriptors = compiler.include_source_info(false).encode_file_descriptor_set();
+    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.pb"), descriptors)?;
+    Ok(())
+}

@@ -1,0 +1,10 @@
+//! Protobuf schemas, and the owned records that the agent and the host tools pass around.
+
+pub mod pb;
+mod record;
+mod result_code;
+mod sample;
+
+pub use emberwire_core::{Absence, Metric, Value};
+pub use record::{Body, Kind, Record, UnixMillis};
+pub use sample::{Layout, MetricInfo, Sample};

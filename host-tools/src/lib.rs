@@ -1,0 +1,1 @@
+//! Decode, collect and explore emberwire telemetry.

@@ -1,0 +1,1 @@
+//! A simulated GPU driver for the real Level Zero loader.
