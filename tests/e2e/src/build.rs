@@ -1,0 +1,89 @@
+//! The project's own binaries, built on first use.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+static AGENT: LazyLock<PathBuf> = LazyLock::new(|| binary("emberwire-agent"));
+static EMBERWIRE: LazyLock<PathBuf> = LazyLock::new(|| binary("emberwire"));
+static SIM_DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
+    cargo_build("emberwire_sim_driver", &["--package", "emberwire-sim-driver", "--lib", PROFILE])
+});
+
+/// Tests get debug binaries, and benchmarks optimised ones.
+const PROFILE: &str = if cfg!(debug_assertions) { "--profile=dev" } else { "--profile=release" };
+
+/// A command that starts `emberwire-agent`.
+pub fn agent() -> Command {
+    Command::new(agent_path())
+}
+
+/// Where `emberwire-agent` is.
+pub fn agent_path() -> &'static Path {
+    &AGENT
+}
+
+/// A command that starts `emberwire`.
+pub fn emberwire() -> Command {
+    Command::new(emberwire_path())
+}
+
+/// Where `emberwire` is.
+pub fn emberwire_path() -> &'static Path {
+    &EMBERWIRE
+}
+
+/// The simulated GPU driver, for `ZE_ENABLE_ALT_DRIVERS`.
+pub fn sim_driver() -> &'static Path {
+    &SIM_DRIVER
+}
+
+/// A command that starts cargo in the top folder of the checkout.
+pub fn cargo() -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(crate::root());
+    // The cargo that runs us set these. Build scripts watch them, and would run again.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|own| text.starts_with(own)) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+/// Runs `cargo build ARGS`, and returns the executable or shared library of the target `name`.
+pub fn cargo_build(name: &str, args: &[&str]) -> PathBuf {
+    let output = cargo()
+        .args(["build", "--message-format=json-render-diagnostics"])
+        .args(args)
+        .output()
+        .expect("cannot start cargo");
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "cargo build {args:?} failed:\n{log}");
+    serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<Value>()
+        .map_while(Result::ok)
+        .filter(|message| message["target"]["name"] == name)
+        .find_map(|message| artifact(&message))
+        .unwrap_or_else(|| panic!("cargo build {args:?} made no executable or library `{name}`"))
+}
+
+fn artifact(message: &Value) -> Option<PathBuf> {
+    let mut files = message["filenames"].as_array()?.iter().filter_map(Value::as_str);
+    let library = files.find(|file| file.ends_with(env::consts::DLL_SUFFIX));
+    message["executable"].as_str().or(library).map(PathBuf::from)
+}
+
+fn binary(name: &str) -> PathBuf {
+    if cfg!(debug_assertions) {
+        // With `--workspace --examples`, cargo picks the same features as for `cargo test`, so it
+        // compiles no dependency a second time.
+        cargo_build(name, &["--workspace", "--examples", "--bin", name])
+    } else {
+        cargo_build(name, &["--package", name, "--bin", name, PROFILE])
+    }
+}

@@ -1,0 +1,3 @@
+//! End-to-end tests of the real binaries: one module for each topic, linked once.
+
+mod support;
