@@ -1,3 +1,30 @@
-//! Telemetry agent for edge boxes that run models on a GPU.
+//! The emberwire agent: samples a box's GPUs, models and compiles, and streams them off the box.
+#![allow(dead_code, unused_imports, reason = "the sources that use the frame are still to come")]
 
-fn main() {}
+mod cli;
+mod config;
+mod log;
+mod outbox;
+mod run;
+mod schedule;
+mod source;
+mod worker;
+
+use std::io;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    match cli::dispatch() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            log::write(format_args!("{error:#}"));
+            if error.is::<cli::Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+        }
+    }
+}
+
+/// Whoever read our output has seen enough, which is no failure.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)
+}

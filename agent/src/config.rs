@@ -1,0 +1,129 @@
+//! The settings of `run`, from flags and from a TOML file.
+
+use std::fmt::Display;
+use std::fs;
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use clap::{ArgMatches, Args, FromArgMatches};
+use serde::{Deserialize, Deserializer, de};
+
+/// Each field is both a flag and a key of the file, under one name.
+///
+/// No field has a clap default, which would override the file: defaults belong where it is read.
+#[derive(Args, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    /// Read settings from this TOML file. Flags override it
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
+
+    /// Time between samples [default: 1s]
+    #[arg(long, value_name = "TIME")]
+    pub interval: Option<Period>,
+
+    /// Stop after this many rounds of sampling
+    #[arg(long, value_name = "N")]
+    pub count: Option<NonZeroU64>,
+}
+
+impl Config {
+    /// The settings of the file that `--config` names, if any, with `flags` laid over them.
+    pub fn over_file(self, flags: &ArgMatches) -> Result<Self> {
+        let Some(path) = &self.config else { return Ok(self) };
+        let mut config = Self::read(path)?;
+        config.update_from_arg_matches(flags)?;
+        Ok(config)
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let name = path.display();
+        let text = fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
+        Self::parse(&text).with_context(|| format!("bad configuration in {name}"))
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
+        toml::from_str(text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            let index = before.matches('\n').count();
+            let line = text.lines().nth(index).unwrap_or_default().trim();
+            anyhow!("line {}, `{line}`: {}", index + 1, error.message())
+        })
+    }
+}
+
+/// A length of time as people write it: `250ms`, `10s`, `1h 30m`. At most a year.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Period(pub Duration);
+
+impl FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // The limit keeps every deadline that is worked out from a period in range.
+        const YEAR: Duration = Duration::from_secs(366 * 24 * 3600);
+        match humantime::parse_duration(text) {
+            Ok(period) if period <= YEAR => Ok(Self(period)),
+            Ok(_) => Err("longer than a year".into()),
+            Err(_) => Err("expected a number and a unit, such as 250ms, 10s or 5m".into()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Period {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        from_text(deserializer)
+    }
+}
+
+/// Reads a string of the file as its flag would be read.
+pub fn from_text<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: FromStr<Err: Display>,
+{
+    String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn complaint(text: &str) -> String {
+        Config::parse(text).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_is_read() {
+        let config = Config::parse("\u{feff}# note\r\ninterval = \"250ms\"\r\n").unwrap();
+        assert_eq!(config.interval, Some(Period(Duration::from_millis(250))));
+    }
+
+    #[test]
+    fn an_unknown_key_names_its_line() {
+        let complaint = complaint("count = 3\r\n\r\nintervall = \"1s\"\r\n");
+        assert!(complaint.starts_with("line 3, `intervall = \"1s\"`: unknown"), "{complaint}");
+    }
+
+    #[test]
+    fn a_bad_value_names_its_line() {
+        let complaint = complaint("count = 3\ninterval = \"soon\"\n");
+        assert!(complaint.starts_with("line 2,") && complaint.contains("250ms"), "{complaint}");
+    }
+
+    #[test]
+    fn flags_override_the_file_and_leave_the_rest() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "count = 3\ninterval = \"5s\"\n").unwrap();
+        let args = ["run", "--count", "7", "--config", file.path().to_str().unwrap()];
+        let flags = Config::augment_args(clap::Command::new("run")).get_matches_from(args);
+        let config = Config::from_arg_matches(&flags).unwrap().over_file(&flags).unwrap();
+        assert_eq!(config.count, NonZeroU64::new(7));
+        assert_eq!(config.interval, Some(Period(Duration::from_secs(5))));
+    }
+}

@@ -1,0 +1,74 @@
+//! The threads that produce records: starting them, and seeing them out.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, anyhow};
+
+use crate::outbox::Outbox;
+use crate::schedule::Shutdown;
+
+/// How long sources get to finish. One that is stuck in the kernel must not hold up the flush.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// What every source is given.
+#[derive(Clone)]
+pub struct Context {
+    /// Where its records go.
+    pub outbox: Outbox,
+    /// Tells it to return. Raising it ends the whole run in good order.
+    pub shutdown: Shutdown,
+}
+
+/// The running sources.
+pub struct Sources {
+    context: Context,
+    report: Sender<Result<()>>,
+    reports: Receiver<Result<()>>,
+}
+
+impl Sources {
+    /// No sources yet.
+    pub fn new(outbox: Outbox, shutdown: Shutdown) -> Self {
+        let (report, reports) = mpsc::channel();
+        Self { context: Context { outbox, shutdown }, report, reports }
+    }
+
+    /// Runs `source` on a thread of its own. If it fails, the agent flushes and exits with that
+    /// error, so a source reports what it can outlive as an event instead.
+    pub fn spawn(
+        &self,
+        name: &str,
+        source: impl FnOnce(&Context) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let (context, report) = (self.context.clone(), self.report.clone());
+        let panicked = anyhow!("the {name} thread panicked");
+        let body = move || {
+            let result =
+                panic::catch_unwind(AssertUnwindSafe(|| source(&context))).unwrap_or(Err(panicked));
+            if result.is_err() {
+                context.shutdown.request();
+            }
+            let _ = report.send(result);
+        };
+        let started = thread::Builder::new().name(name.into()).spawn(body);
+        started.map(drop).with_context(|| format!("cannot start the {name} thread"))
+    }
+
+    /// Stops the sources, closes the outbox behind them, and returns the first failure.
+    pub fn finish(self) -> Result<()> {
+        self.context.shutdown.request();
+        drop(self.report);
+        let deadline = Instant::now() + GRACE;
+        let mut outcome = Ok(());
+        while let Ok(result) =
+            self.reports.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+        {
+            outcome = outcome.and(result);
+        }
+        self.context.outbox.close();
+        outcome
+    }
+}
