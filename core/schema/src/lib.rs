@@ -4,6 +4,7 @@ pub mod pb;
 mod record;
 mod result_code;
 mod sample;
+pub mod xla;
 
 pub use emberwire_core::{Absence, Metric, Value};
 pub use record::{Body, Kind, Record, UnixMillis};

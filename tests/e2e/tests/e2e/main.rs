@@ -1,3 +1,4 @@
 //! End-to-end tests of the real binaries: one module for each topic, linked once.
 
 mod support;
+mod xla_dump;
