@@ -1,11 +1,16 @@
 //! Protobuf schemas, and the owned records that the agent and the host tools pass around.
 
+pub mod csv;
+mod message;
 pub mod pb;
 mod record;
 mod result_code;
 mod sample;
+pub mod text;
+pub mod time;
 pub mod xla;
 
 pub use emberwire_core::{Absence, Metric, Value};
+pub use message::{SampleParts, length_delimited};
 pub use record::{Body, Kind, Record, UnixMillis};
 pub use sample::{Layout, MetricInfo, Sample};

@@ -1,0 +1,260 @@
+//! Reads rows as records, after a look ahead that settles how the file spells things.
+
+use std::collections::{HashMap, VecDeque};
+use std::io::Read;
+use std::sync::Arc;
+
+use emberwire_core::{MAX_METRICS, Metric, Value};
+
+use super::header::{Column, Header, names_time};
+use super::lines::{Line, Lines};
+use super::number::{self, Mark};
+use super::{Error, Options};
+use crate::pb::v1::Clock;
+use crate::{Body, Layout, MetricInfo, Record, Sample, UnixMillis, time};
+
+/// Lines that may stand above the header.
+const MAX_PREAMBLE: usize = 100;
+/// Rows that are searched for the decimal mark, the date order and columns of remarks.
+const LOOK_AHEAD: usize = 256;
+/// Layouts that are kept for reuse.
+const MAX_LAYOUTS: usize = 4096;
+const UNNAMED_DEVICE: &str = "device0";
+
+/// An iterator over a sample CSV's rows, in constant memory. It ends after its first error.
+///
+/// A row's layout has a metric for every column, and an empty cell is an absent value. A column
+/// that is no standard metric is the sender's own.
+pub struct Reader<R: Read> {
+    lines: Lines<R>,
+    /// An error waits here too, until the rows before it have been returned.
+    ahead: VecDeque<Result<Line, Error>>,
+    header: Header,
+    /// The metrics' columns. Standard metrics come first, in their own order, whatever the file's.
+    order: Vec<usize>,
+    mark: Mark,
+    options: Options,
+    layouts: HashMap<String, Arc<Layout>>,
+    notes: Vec<String>,
+    line: u64,
+    failed: bool,
+}
+
+impl<R: Read> Reader<R> {
+    /// Finds the header, below any title.
+    pub fn new(input: R, options: Options) -> Result<Self, Error> {
+        let mut lines = Lines::new(input)?;
+        let mut top = Vec::new();
+        let mut header = None;
+        while header.is_none() && top.len() <= MAX_PREAMBLE {
+            let Some(line) = lines.next(false)? else { break };
+            header = Header::find(&line.text, false).map(|header| (top.len(), header));
+            top.push(line);
+        }
+        let lenient = |(n, line): (usize, &Line)| Some((n, Header::find(&line.text, true)?));
+        let header = header.or_else(|| top.iter().enumerate().find_map(lenient));
+        let (at, header) = header.ok_or(Error::NoHeader)?;
+        let mut reader = Self {
+            line: top[at].number,
+            ahead: top.drain(at + 1..).map(Ok).collect(),
+            lines,
+            header,
+            order: Vec::new(),
+            mark: Mark::Customary('.'),
+            options,
+            layouts: HashMap::new(),
+            notes: Vec::new(),
+            failed: false,
+        };
+        reader.survey()?;
+        Ok(reader)
+    }
+
+    /// What was assumed or left out so far, each said once. Show these to the user.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// The line of the row that was returned last.
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    fn note(&mut self, note: &str) {
+        if self.notes.len() < 64 && !self.notes.iter().any(|known| known == note) {
+            self.notes.push(note.into());
+        }
+    }
+
+    fn wrong_line<T>(&self, cause: String) -> Result<T, Error> {
+        Err(Error::Line { line: self.line, cause })
+    }
+
+    /// Learns from the rows below a new header what no single cell can tell.
+    fn survey(&mut self) -> Result<(), Error> {
+        if let Some(name) = self.header.duplicate() {
+            return self.wrong_line(format!("column {name:?} repeats an earlier one"));
+        }
+        while self.ahead.len() < LOOK_AHEAD && !matches!(self.ahead.back(), Some(Err(_))) {
+            let Some(line) = self.lines.next(true).transpose() else { break };
+            self.ahead.push_back(line);
+        }
+        let rows = self.ahead.iter().flatten().map(|line| self.header.splitter.cells(&line.text));
+        let rows = rows.take_while(|row| !row.iter().any(|cell| names_time(cell)));
+        let rows: Vec<_> = rows.filter(|row| !is_filler(row)).collect();
+        let cells = |n: usize| rows.iter().filter_map(move |row| row.get(n));
+
+        let proven = rows
+            .iter()
+            .flat_map(|row| row.iter().zip(&self.header.columns))
+            .find_map(|(cell, column)| number::proven_mark(cell, metric_of(column)?));
+        let customary = if self.header.splitter.separator == b';' { ',' } else { '.' };
+        self.mark = proven.map_or(Mark::Customary(customary), Mark::Proven);
+
+        let mut notes = Vec::new();
+        for (n, column) in self.header.columns.iter_mut().enumerate() {
+            let filled = || cells(n).filter(|cell| !cell.is_empty());
+            match column {
+                Column::Time => {
+                    let order = &mut self.options.times.date_order;
+                    *order = order.or_else(|| cells(n).find_map(|cell| time::date_order_of(cell)));
+                }
+                Column::Own(metric) => {
+                    let mut values = filled().map(|cell| number::parse(cell, metric, self.mark));
+                    let text = |value| matches!(value, Err(number::Error::NotANumber));
+                    let absent = |value: &_| matches!(value, Ok(Value::Absent(_)));
+                    let first = values.find(|value| !absent(value));
+                    if first.is_some_and(text) && values.all(|value| absent(&value) || text(value))
+                    {
+                        notes.push(format!("column {:?} holds no numbers: left out", metric.name));
+                        *column = Column::Ignored;
+                    } else {
+                        let places = filled().map(|cell| number::places(cell)).max().unwrap_or(0);
+                        metric.decimals = places.clamp(3, Metric::MAX_DECIMALS.into()) as u8;
+                    }
+                }
+                Column::Ignored if filled().next().is_some() => {
+                    notes.push(format!("column {} has no name: left out", n + 1));
+                }
+                _ => {}
+            }
+        }
+        if !self.header.columns.contains(&Column::Device) {
+            notes.push(format!("there is no `device` column: the device is {UNNAMED_DEVICE}"));
+        }
+        notes.iter().for_each(|note| self.note(note));
+        self.layouts.clear();
+        let columns = &self.header.columns;
+        self.order = (0..columns.len()).filter(|&n| metric_of(&columns[n]).is_some()).collect();
+        self.order.sort_by_key(|&n| {
+            let name = metric_of(&columns[n]).map(|metric| metric.name.as_str());
+            let rank = Metric::STANDARD.iter().position(|known| Some(known.name()) == name);
+            rank.unwrap_or(usize::MAX)
+        });
+        match self.order.len() {
+            0 => self.wrong_line("no column is a metric".into()),
+            1..=MAX_METRICS => Ok(()),
+            count => {
+                self.wrong_line(format!("{count} metrics, but a device has at most {MAX_METRICS}"))
+            }
+        }
+    }
+
+    fn next_record(&mut self) -> Result<Option<Record>, Error> {
+        loop {
+            let line = self.ahead.pop_front().or_else(|| self.lines.next(true).transpose());
+            let Some(line) = line.transpose()? else { return Ok(None) };
+            self.line = line.number;
+            let row = self.header.splitter.cells(&line.text);
+            if is_filler(&row) {
+                continue;
+            }
+            // Joined files have a header each, and so has a live stream when it gains a column.
+            let header = row.iter().any(|cell| names_time(cell));
+            match header.then(|| Header::find(&line.text, false)).flatten() {
+                Some(header) => {
+                    self.header = header;
+                    self.survey()?;
+                }
+                None => return self.record(&row).map(Some),
+            }
+        }
+    }
+
+    fn record(&mut self, row: &[String]) -> Result<Record, Error> {
+        let names = &self.header.names;
+        let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        if row.len() < named || row[named..].iter().any(|cell| !cell.is_empty()) {
+            return self.wrong_line(format!("has {} cells, but the header has {named}", row.len()));
+        }
+        let (mut when, mut device, mut node) = (None, UNNAMED_DEVICE, self.options.node.clone());
+        let mut values = vec![Value::Scaled(0); named];
+        let cells = row.iter().zip(&self.header.columns).zip(names);
+        for (((cell, column), name), value) in cells.zip(&mut values) {
+            let wrong = |cause: &dyn std::fmt::Display| Error::Cell {
+                line: self.line,
+                column: crate::text::printable(name).into(),
+                text: cell.chars().take(80).collect(),
+                cause: cause.to_string(),
+            };
+            match column {
+                Column::Time => when = Some(self.options.times.parse(cell).map_err(|e| wrong(&e))?),
+                Column::Device if cell.is_empty() => return Err(wrong(&"names no device")),
+                Column::Device => device = cell,
+                Column::Node if !cell.is_empty() => node = cell.as_str().into(),
+                Column::Standard(metric) | Column::Own(metric) => {
+                    *value = number::parse(cell, metric, self.mark).map_err(|e| wrong(&e))?;
+                }
+                Column::Node | Column::Ignored => {}
+            }
+        }
+        if when.is_some_and(|when| when.assumed_utc) {
+            self.note("times name no zone: read as UTC");
+        }
+        if when.is_some_and(|when| when.truncated) {
+            self.note("times are finer than a millisecond: cut to the millisecond");
+        }
+        let time = when.map_or(UnixMillis(0), |when| when.time);
+        let values = self.order.iter().map(|&n| values[n]).collect();
+        let body = Body::Sample(Sample { layout: self.layout(device), values });
+        Ok(Record { node, time, clock: Clock::Synced, body })
+    }
+
+    fn layout(&mut self, device: &str) -> Arc<Layout> {
+        if let Some(layout) = self.layouts.get(device) {
+            return layout.clone();
+        }
+        if self.layouts.len() == MAX_LAYOUTS {
+            self.layouts.clear();
+        }
+        let metrics = self.order.iter().filter_map(|&n| metric_of(&self.header.columns[n]));
+        let metrics = metrics.cloned().collect();
+        let layout = Arc::new(Layout { device: device.into(), metrics });
+        self.layouts.insert(device.into(), layout.clone());
+        layout
+    }
+}
+
+impl<R: Read> Iterator for Reader<R> {
+    type Item = Result<Record, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.failed {
+            return None;
+        }
+        self.next_record().inspect_err(|_| self.failed = true).transpose()
+    }
+}
+
+fn metric_of(column: &Column) -> Option<&MetricInfo> {
+    match column {
+        Column::Standard(metric) | Column::Own(metric) => Some(metric),
+        _ => None,
+    }
+}
+
+/// An empty row, a comment, or the fence around a table that was copied from Markdown.
+fn is_filler(row: &[String]) -> bool {
+    let remark = |cell: &String| cell == "#" || cell.starts_with("# ") || cell.starts_with("```");
+    row.iter().all(String::is_empty) || row.first().is_some_and(remark)
+}
