@@ -1,0 +1,185 @@
+//! tvm-ffi values: into a call, out of a call, and into a callback.
+
+use std::ffi::c_void;
+use std::ptr::{NonNull, null_mut};
+
+use super::{SafeCall, api, check, raised};
+use crate::abi::{Any, ByteArray, Payload, arg_count, slice, text_value, unknown_code};
+use crate::callback::{Callback, RawParams};
+use crate::{Arg, Function, Handle, Module, Object, Result, Tensor, TensorView, Value};
+
+pub(crate) const NULL: i32 = 0;
+pub(crate) const INT: i32 = 1;
+pub(crate) const BOOL: i32 = 2;
+pub(crate) const FLOAT: i32 = 3;
+pub(crate) const HANDLE: i32 = 4;
+pub(crate) const DTYPE: i32 = 5;
+pub(crate) const DEVICE: i32 = 6;
+pub(crate) const TENSOR_VIEW: i32 = 7;
+const SMALL_STR: i32 = 11;
+const SMALL_BYTES: i32 = 12;
+/// This code and all above it are reference-counted.
+pub(crate) const OBJECT: i32 = 64;
+pub(crate) const STR: i32 = 65;
+pub(crate) const BYTES: i32 = 66;
+pub(super) const ERROR: i32 = 67;
+pub(crate) const FUNCTION: i32 = 68;
+pub(crate) const TENSOR: i32 = 70;
+pub(crate) const MODULE: i32 = 73;
+
+/// The size of `TVMFFIObject`.
+const HEADER: usize = 24;
+
+/// The C part of an object, which follows its header.
+pub(super) fn cell<T>(object: *mut c_void) -> *const T {
+    object.wrapping_byte_add(HEADER).cast()
+}
+
+/// # Safety
+///
+/// The object is a function.
+pub(super) unsafe fn function(object: Object) -> Function {
+    // SAFETY: a function's cell starts with its entry point.
+    let entry = unsafe { *cell::<SafeCall>(object.as_ptr()) };
+    Function { object, entry: Some(entry) }
+}
+
+/// Calls a function. `raw` is room for as many values as there are arguments.
+#[inline(always)]
+pub(crate) fn call(
+    function: &Function,
+    entry: SafeCall,
+    args: &[Arg<'_>],
+    raw: &mut [Any],
+) -> Result<Value> {
+    assert_eq!(args.len(), raw.len());
+    let mut kept = Vec::new();
+    for (raw, &arg) in raw.iter_mut().zip(args) {
+        *raw = encode(arg, &mut kept)?;
+    }
+    let mut result = Any::NULL;
+    // SAFETY: `args` and `kept` keep alive all that `raw` points to. The result starts out null, as
+    // the ABI demands, and is ours afterwards.
+    unsafe {
+        if entry(function.object.as_ptr(), raw.as_ptr(), arg_count(args), &mut result) != 0 {
+            return Err(raised());
+        }
+        decode(result)
+    }
+}
+
+/// A borrowed value, valid while `arg` and `kept` are.
+#[inline(always)]
+fn encode(arg: Arg<'_>, kept: &mut Vec<Object>) -> Result<Any> {
+    Ok(match arg {
+        Arg::Null => Any::NULL,
+        Arg::Int(int) => Any::new(INT, Payload { int }),
+        Arg::Float(float) => Any::new(FLOAT, Payload { float }),
+        Arg::Bool(flag) => Any::new(BOOL, Payload { int: flag.into() }),
+        Arg::Str(text) => copy(api().new_string, text.as_bytes(), kept)?,
+        Arg::Bytes(bytes) => copy(api().new_bytes, bytes, kept)?,
+        Arg::Handle(handle) => Any::new(HANDLE, Payload::pointer(handle.0)),
+        Arg::DType(dtype) => Any::new(DTYPE, Payload::dtype(dtype)),
+        Arg::Device(device) => Any::new(DEVICE, Payload { device }),
+        Arg::Function(function) => Any::object(&function.object),
+        Arg::Module(module) => Any::object(&module.object),
+        Arg::Tensor(tensor) => Any::object(&tensor.object),
+        Arg::TensorView(view) => Any::new(TENSOR_VIEW, Payload::pointer(view)),
+        Arg::Object(object) => Any::object(object),
+    })
+}
+
+fn copy(
+    new: unsafe extern "C" fn(*const ByteArray, *mut Any) -> i32,
+    bytes: &[u8],
+    kept: &mut Vec<Object>,
+) -> Result<Any> {
+    let mut any = Any::NULL;
+    // SAFETY: the runtime copies the bytes, either into `any` or into an object that it hands over.
+    unsafe {
+        check(new(&ByteArray::new(bytes), &mut any))?;
+        if any.code >= OBJECT {
+            kept.extend(Object::adopt(any.payload.pointer, any.code));
+        }
+    }
+    Ok(any)
+}
+
+/// Takes over a value.
+///
+/// # Safety
+///
+/// `any` is an owned value of the runtime.
+#[inline(always)]
+pub(super) unsafe fn decode(any: Any) -> Result<Value> {
+    // SAFETY: the code says which field is set.
+    unsafe {
+        match any.code {
+            INT => Ok(Value::Int(any.payload.int)),
+            FLOAT => Ok(Value::Float(any.payload.float)),
+            NULL => Ok(Value::Null),
+            _ => decode_rest(any),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn decode_rest(Any { code, small_len, payload }: Any) -> Result<Value> {
+    // SAFETY: the code says which field is set, and which cell an object has.
+    unsafe {
+        let small = || payload.small.into_iter().take(small_len as usize).collect();
+        let object = match code {
+            BOOL => return Ok(Value::Bool(payload.int != 0)),
+            HANDLE => return Ok(Value::Handle(Handle(payload.pointer))),
+            DTYPE => return Ok(Value::DType(payload.dtype)),
+            DEVICE => return Ok(Value::Device(payload.device)),
+            SMALL_STR => return Ok(text_value(small())),
+            SMALL_BYTES => return Ok(Value::Bytes(small())),
+            TENSOR_VIEW => return TensorView::copy_of(payload.pointer.cast()),
+            OBJECT.. => Object::adopt(payload.pointer, code),
+            _ => return Err(unknown_code(code)),
+        };
+        let Some(object) = object else { return Ok(Value::Null) };
+        let bytes = || (*cell::<ByteArray>(object.as_ptr())).to_vec();
+        Ok(match code {
+            STR => text_value(bytes()),
+            BYTES => Value::Bytes(bytes()),
+            FUNCTION => Value::Function(function(object)),
+            MODULE => Value::Module(Module { object }),
+            TENSOR => {
+                let view = NonNull::new_unchecked(cell::<TensorView>(object.as_ptr()).cast_mut());
+                Value::Tensor(Tensor { object, view })
+            }
+            _ => Value::Object(object),
+        })
+    }
+}
+
+/// The entry point of every function made from a closure.
+pub(super) unsafe extern "C" fn trampoline(
+    callback: *mut c_void,
+    args: *const Any,
+    count: i32,
+    result: *mut Any,
+) -> i32 {
+    // SAFETY: the runtime passes the pointer that `wrap` gave it, and `count` arguments.
+    let (callback, args) =
+        unsafe { (&*callback.cast::<Callback>(), slice(args, count.max(0) as usize)) };
+    let outcome = callback.invoke(RawParams::Ffi(args), |value| {
+        let mut kept = Vec::new();
+        let borrowed = encode(value.into(), &mut kept)?;
+        // SAFETY: `borrowed` is alive, and `result` is the caller's slot for an owned value.
+        check(unsafe { (api().to_owned)(&borrowed, result) })
+    });
+    let Err((kind, message)) = outcome else { return 0 };
+    let [kind, message, backtrace] = [&kind, &message, ""].map(|s| ByteArray::new(s.as_bytes()));
+    let mut error = null_mut();
+    // SAFETY: the texts are copied. Raising takes a reference of its own, so ours is dropped.
+    unsafe {
+        (api().new_error)(&kind, &message, &backtrace, &mut error);
+        if let Some(error) = Object::adopt(error, ERROR) {
+            (api().raise)(error.as_ptr());
+        }
+    }
+    -1
+}

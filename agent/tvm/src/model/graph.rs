@@ -1,0 +1,179 @@
+//! Models for classic TVM's graph executor.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::spec::{self, Spec};
+use super::{Executor, Target};
+use crate::{Abi, Error, Function, Module, Object, Result, Tensor, Value, abi};
+
+pub(super) struct Graph {
+    target: Target,
+    source: Source,
+    executor: Module,
+    run: Function,
+    specs: Vec<Spec>,
+    inputs: Vec<Tensor>,
+}
+
+/// Where the graph and its weights are.
+enum Source {
+    /// Inside the module, under this name.
+    Factory { module: Module, name: String },
+    /// In files of their own.
+    Parts { kernels: Module, json: String, params: Option<Vec<u8>> },
+}
+
+impl Source {
+    fn detect(module: &Module, path: &Path, name: Option<&str>) -> Result<Option<Self>> {
+        if module.find("get_graph_json", true)?.is_some() {
+            let name = name.unwrap_or("default").to_owned();
+            return Ok(Some(Self::Factory { module: module.clone(), name }));
+        }
+        let beside = |extension| {
+            let path = path.with_extension(extension);
+            match fs::read(&path) {
+                Ok(bytes) => Ok(Some(bytes)),
+                Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+                Err(error) => Err(Error::Module { path, problem: error.into() }),
+            }
+        };
+        let json = beside("json")?.and_then(|json| String::from_utf8(json).ok());
+        match json.filter(|json| name.is_none() && json.contains("\"arg_nodes\"")) {
+            Some(json) => {
+                Ok(Some(Self::Parts { kernels: module.clone(), json, params: beside("params")? }))
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// An executor with its weights set. Only the debug executor can time operators.
+    fn create(&self, Target { device, .. }: Target, debug: bool) -> Result<Module> {
+        match self {
+            Self::Factory { module, name } if debug => {
+                module.function("debug_create")?.call((&**name, device))?.try_into()
+            }
+            Self::Factory { module, name } => module.function(name)?.call((device,))?.try_into(),
+            Self::Parts { kernels, json, params } => {
+                let suffix = if debug { "_debug" } else { "" };
+                let create = abi::global(&format!("tvm.graph_executor{suffix}.create"))?;
+                let executor: Module =
+                    create.call((&**json, kernels, device.kind.0, device.index))?.try_into()?;
+                if let Some(params) = params {
+                    executor.function("load_params")?.call((&params[..],))?;
+                }
+                Ok(executor)
+            }
+        }
+    }
+
+    /// The names of the weights that an executor lists among its inputs.
+    fn weights(&self) -> Result<Vec<String>> {
+        match self {
+            Self::Factory { module, .. } => keys(&module.function("get_graph_params")?.call(())?),
+            Self::Parts { .. } => Ok(Vec::new()),
+        }
+    }
+}
+
+fn keys(map: &Value) -> Result<Vec<String>> {
+    let pairs: Object = abi::builtin("MapItems")?.call((map,))?.try_into()?;
+    pairs.items()?.into_iter().step_by(2).map(String::try_from).collect()
+}
+
+impl Graph {
+    pub fn detect(
+        target: Target,
+        module: &Module,
+        path: &Path,
+        name: Option<&str>,
+    ) -> Result<Option<Self>> {
+        if target.runtime.abi() != Abi::Classic {
+            return Ok(None);
+        }
+        let Some(source) = Source::detect(module, path, name)? else { return Ok(None) };
+        let executor = source.create(target, false)?;
+
+        let info = executor.function("get_input_info")?.call(())?;
+        let weights = source.weights()?;
+        let mut inputs = Vec::new();
+        for name in keys(&abi::builtin("MapGetItem")?.call((&info, "shape"))?)? {
+            if !weights.contains(&name) {
+                let index = executor.function("get_input_index")?.call((&*name,))?;
+                let slot = executor.function("get_input")?.call((&index,))?.try_into()?;
+                inputs.push((i64::try_from(index)?, Spec::of(name, &slot)));
+            }
+        }
+        inputs.sort_unstable_by_key(|(index, _)| *index);
+        let specs = inputs.into_iter().map(|(_, spec)| spec).collect();
+        let run = executor.function("run")?;
+        Ok(Some(Self { target, source, executor, run, specs, inputs: Vec::new() }))
+    }
+
+    /// `set_input` ignores a wrong name and checks only the byte count, so both are checked before.
+    fn feed(&self, executor: &Module) -> Result<()> {
+        let set_input = executor.function("set_input")?;
+        let mut inputs = self.specs.iter().zip(&self.inputs);
+        inputs.try_for_each(|(spec, input)| set_input.call((&*spec.name, input)).map(drop))
+    }
+}
+
+/// The part of the debug executor's report that is read.
+#[derive(Deserialize)]
+struct Report {
+    calls: Vec<Call>,
+}
+
+#[derive(Deserialize)]
+struct Call {
+    #[serde(rename = "Name")]
+    name: Name,
+    #[serde(rename = "Duration (us)")]
+    duration: Elapsed,
+}
+
+#[derive(Deserialize)]
+struct Name {
+    string: String,
+}
+
+#[derive(Deserialize)]
+struct Elapsed {
+    microseconds: f64,
+}
+
+impl Executor for Graph {
+    fn input_names(&self) -> Vec<String> {
+        self.specs.iter().map(|spec| spec.name.clone()).collect()
+    }
+
+    fn set_inputs(&mut self, inputs: Option<Vec<Tensor>>) -> Result<()> {
+        self.inputs = spec::resolve(&self.specs, inputs, self.target)?;
+        self.feed(&self.executor)
+    }
+
+    fn run(&mut self) -> Result<()> {
+        self.run.call(()).map(drop)
+    }
+
+    fn outputs(&self) -> Result<Vec<Tensor>> {
+        let count: i64 = self.executor.function("get_num_outputs")?.call(())?.try_into()?;
+        let output = self.executor.function("get_output")?;
+        (0..count).map(|index| output.call((index,))?.try_into()).collect()
+    }
+
+    fn profile(&mut self) -> Result<Vec<(String, Duration)>> {
+        let debug = self.source.create(self.target, true)?;
+        self.feed(&debug)?;
+        let json: String = debug.function("profile_rpc")?.call(())?.try_into()?;
+        let report: Report = serde_json::from_str(&json)
+            .map_err(|error| Error::Invalid(format!("cannot read TVM's profile: {error}")))?;
+        let calls = report.calls.into_iter().filter(|call| call.name.string != "__nop");
+        let time = |call: &Call| Duration::from_nanos((call.duration.microseconds * 1e3) as u64);
+        Ok(calls.map(|call| (time(&call), call)).map(|(t, call)| (call.name.string, t)).collect())
+    }
+}

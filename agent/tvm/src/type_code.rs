@@ -1,0 +1,64 @@
+//! The kinds of value, and their numbers in each ABI.
+
+use crate::Abi;
+use crate::abi::{classic, ffi};
+
+/// The kind of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TypeCode {
+    /// No value.
+    Null,
+    /// An integer.
+    Int,
+    /// A float.
+    Float,
+    /// A truth value.
+    Bool,
+    /// Text.
+    Str,
+    /// Bytes.
+    Bytes,
+    /// An opaque pointer.
+    Handle,
+    /// An element type.
+    DType,
+    /// A device.
+    Device,
+    /// A function.
+    Function,
+    /// A module.
+    Module,
+    /// A reference-counted tensor.
+    Tensor,
+    /// A tensor lent for one call: a `DLTensor*`.
+    TensorView,
+    /// Any other reference-counted object.
+    Object,
+}
+
+impl TypeCode {
+    /// The number that stands for this kind in an ABI.
+    pub const fn number(self, abi: Abi) -> i32 {
+        let (classic, ffi) = match self {
+            Self::Null => (classic::NULL, ffi::NULL),
+            Self::Int => (classic::INT, ffi::INT),
+            Self::Float => (classic::FLOAT, ffi::FLOAT),
+            Self::Bool => (classic::BOOL, ffi::BOOL),
+            Self::Str => (classic::STR, ffi::STR),
+            Self::Bytes => (classic::BYTES, ffi::BYTES),
+            Self::Handle => (classic::HANDLE, ffi::HANDLE),
+            Self::DType => (classic::DTYPE, ffi::DTYPE),
+            Self::Device => (classic::DEVICE, ffi::DEVICE),
+            Self::Function => (classic::FUNCTION, ffi::FUNCTION),
+            Self::Module => (classic::MODULE, ffi::MODULE),
+            Self::Tensor => (classic::TENSOR, ffi::TENSOR),
+            Self::TensorView => (classic::TENSOR_VIEW, ffi::TENSOR_VIEW),
+            Self::Object => (classic::OBJECT, ffi::OBJECT),
+        };
+        match abi {
+            Abi::Classic => classic,
+            Abi::Ffi => ffi,
+        }
+    }
+}
