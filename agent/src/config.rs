@@ -29,6 +29,14 @@ pub struct Config {
     /// Stop after this many rounds of sampling
     #[arg(long, value_name = "N")]
     pub count: Option<NonZeroU64>,
+
+    /// Take length-delimited xla.CompilationLogEntry on this unix socket
+    #[arg(long, value_name = "PATH")]
+    pub ingest_socket: Option<PathBuf>,
+
+    /// Send the passes of each module that XLA dumps into this directory
+    #[arg(long, value_name = "DIR")]
+    pub xla_dump_dir: Option<PathBuf>,
 }
 
 impl Config {

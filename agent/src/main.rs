@@ -2,11 +2,13 @@
 #![allow(dead_code, unused_imports, reason = "the sources that use the frame are still to come")]
 
 mod cli;
+mod compile;
 mod config;
 mod log;
 mod outbox;
 mod run;
 mod schedule;
+mod socket;
 mod source;
 mod worker;
 

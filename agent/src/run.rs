@@ -31,7 +31,8 @@ pub fn run(config: &Config) -> Result<()> {
 }
 
 /// Whatever a source can find wrong with its settings, it reports here, before its thread starts.
-fn start_sources(_config: &Config, _sources: &Sources) -> Result<()> {
+fn start_sources(config: &Config, sources: &Sources) -> Result<()> {
+    crate::compile::start(config, sources)?;
     Ok(())
 }
 
