@@ -43,7 +43,21 @@ pub fn sim_driver() -> &'static Path {
 
 /// A command that starts cargo in the top folder of the checkout.
 pub fn cargo() -> Command {
-    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    in_checkout(Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into())))
+}
+
+/// Like [`cargo`], for another toolchain whose programs are in `bin`.
+pub fn cargo_of(bin: &Path) -> Command {
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths([bin.into()].into_iter().chain(env::split_paths(&inherited)));
+    let mut command = in_checkout(Command::new(bin.join("cargo")));
+    command.env("PATH", path.expect("the toolchain's path contains a colon"));
+    // Our own cargo has put its toolchain's libraries there.
+    command.env_remove("LD_LIBRARY_PATH").env_remove("CARGO");
+    command
+}
+
+fn in_checkout(mut command: Command) -> Command {
     command.current_dir(crate::root());
     // The cargo that runs us set these. Build scripts watch them, and would run again.
     for (name, _) in env::vars_os() {

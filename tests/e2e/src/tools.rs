@@ -42,6 +42,19 @@ pub fn debian_library_path() -> OsString {
     env::join_paths(folders).expect("the tools' path contains a colon")
 }
 
+/// A cargo that builds for microcontrollers: the usual one if rustup could add their targets, and
+/// else conda-forge's, which compiles `core` for them itself.
+#[track_caller]
+pub fn bare_metal_cargo() -> Command {
+    let bin = path("rust-bare").join("bin");
+    if !bin.exists() {
+        return crate::cargo();
+    }
+    let mut command = crate::build::cargo_of(&bin);
+    command.envs([("RUSTC_BOOTSTRAP", "1"), ("CARGO_UNSTABLE_BUILD_STD", "core")]);
+    command
+}
+
 /// A real Level Zero loader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Loader {

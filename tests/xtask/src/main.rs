@@ -1,3 +1,60 @@
-//! Project automation: cargo xtask.
+//! Project automation: `cargo xtask`.
 
-fn main() {}
+mod bench;
+mod install;
+mod shell;
+mod test;
+mod tools;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Each task installs the outside tools that it needs under target/tools, and changes no system
+/// package.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run every check and every test, as CI does
+    Test {
+        /// Only these steps
+        #[arg(value_name = "STEP", value_parser = test::names())]
+        steps: Vec<String>,
+    },
+    /// Run benchmarks, or list them
+    #[command(disable_help_flag = true)]
+    Bench {
+        /// NAME..., or one NAME with its options, or --corpus DIR
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Install the outside tools of the tests
+    Install {
+        /// Only these tools
+        #[arg(value_name = "TOOL", value_parser = tools::names())]
+        tools: Vec<String>,
+    },
+}
+
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(task: Task) -> Result<()> {
+    match task {
+        Task::Test { steps } => test::run(&steps),
+        Task::Bench { args } => bench::run(&args),
+        Task::Install { tools } if tools.is_empty() => install::all(tools::FOR_TESTS),
+        Task::Install { tools: names } => {
+            let named = tools::all().filter(|tool| names.iter().any(|name| name == tool.name));
+            install::all(&named.collect::<Vec<_>>())
+        }
+    }
+}
