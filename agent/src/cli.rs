@@ -1,10 +1,12 @@
 //! The command line, and which module serves each command.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::Config;
-use crate::run;
+use crate::{model, run};
 
 /// The command was given wrongly, which exits with status 2.
 #[derive(Debug, thiserror::Error)]
@@ -23,6 +25,10 @@ struct Cli {
 enum Command {
     /// Sample this box and stream the records
     Run(Box<Config>),
+    /// List TVM's functions, or run and time a compiled model
+    Tvm(model::Command),
+    #[command(hide = true)]
+    TvmWorker { tvm_lib: Option<PathBuf> },
 }
 
 /// Parses the process's arguments and runs the command.
@@ -31,6 +37,8 @@ pub fn dispatch() -> Result<()> {
     let flags = matches.subcommand().map_or(&matches, |(_, flags)| flags);
     match Cli::from_arg_matches(&matches)?.command {
         Command::Run(config) => run::run(&config.over_file(flags)?),
+        Command::Tvm(command) => command.run(),
+        Command::TvmWorker { tvm_lib } => model::serve(tvm_lib.as_deref()),
     }
 }
 

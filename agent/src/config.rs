@@ -11,6 +11,8 @@ use anyhow::{Context, Result, anyhow};
 use clap::{ArgMatches, Args, FromArgMatches};
 use serde::{Deserialize, Deserializer, de};
 
+use crate::model::{Input, ModelSettings};
+
 /// Each field is both a flag and a key of the file, under one name.
 ///
 /// No field has a clap default, which would override the file: defaults belong where it is read.
@@ -37,6 +39,33 @@ pub struct Config {
     /// Send the passes of each module that XLA dumps into this directory
     #[arg(long, value_name = "DIR")]
     pub xla_dump_dir: Option<PathBuf>,
+
+    /// Run and time this compiled TVM model on a schedule. May be repeated
+    #[arg(long, value_name = "FILE.so")]
+    pub model: Vec<ModelSettings>,
+
+    /// An input of that model: in its order, or by name. Without any, all are zeros
+    #[arg(long, value_name = "[NAME=]FILE.npy")]
+    #[serde(skip)]
+    pub model_input: Vec<Input>,
+
+    /// Check an output of that model against this file, in its order
+    #[arg(long, value_name = "FILE.npy")]
+    #[serde(skip)]
+    pub model_expected: Vec<PathBuf>,
+
+    /// Time between a model's rounds [default: ten times --interval]
+    #[arg(long, value_name = "TIME")]
+    pub model_interval: Option<Period>,
+
+    /// Where models run: cpu, opencl:N, vulkan:N, cuda:N... [default: cpu]
+    #[arg(long)]
+    #[serde(deserialize_with = "ModelSettings::device_from_text")]
+    pub device: Option<emberwire_tvm::Device>,
+
+    /// Where TVM is: the folder of libtvm_runtime.so, a build, or a Python environment
+    #[arg(long, value_name = "DIR")]
+    pub tvm_lib: Option<PathBuf>,
 }
 
 impl Config {

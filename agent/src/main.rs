@@ -5,6 +5,7 @@ mod cli;
 mod compile;
 mod config;
 mod log;
+mod model;
 mod outbox;
 mod run;
 mod schedule;

@@ -33,6 +33,7 @@ pub fn run(config: &Config) -> Result<()> {
 /// Whatever a source can find wrong with its settings, it reports here, before its thread starts.
 fn start_sources(config: &Config, sources: &Sources) -> Result<()> {
     crate::compile::start(config, sources)?;
+    crate::model::start(config, sources)?;
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! The threads that produce records: starting them, and seeing them out.
 
+use std::convert::Infallible;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
@@ -27,13 +28,26 @@ pub struct Sources {
     context: Context,
     report: Sender<Result<()>>,
     reports: Receiver<Result<()>>,
+    hold: Sender<Infallible>,
+    holds: Receiver<Infallible>,
+}
+
+/// Keeps the run from ending until it is dropped.
+pub struct Hold {
+    _until_dropped: Sender<Infallible>,
 }
 
 impl Sources {
     /// No sources yet.
     pub fn new(outbox: Outbox, shutdown: Shutdown) -> Self {
         let (report, reports) = mpsc::channel();
-        Self { context: Context { outbox, shutdown }, report, reports }
+        let (hold, holds) = mpsc::channel();
+        Self { context: Context { outbox, shutdown }, report, reports, hold, holds }
+    }
+
+    /// For work that may outlast the grace period, and has a time limit of its own.
+    pub fn hold(&self) -> Hold {
+        Hold { _until_dropped: self.hold.clone() }
     }
 
     /// Runs `source` on a thread of its own. If it fails, the agent flushes and exits with that
@@ -60,7 +74,8 @@ impl Sources {
     /// Stops the sources, closes the outbox behind them, and returns the first failure.
     pub fn finish(self) -> Result<()> {
         self.context.shutdown.request();
-        drop(self.report);
+        drop((self.report, self.hold));
+        let Err(_all_dropped) = self.holds.recv();
         let deadline = Instant::now() + GRACE;
         let mut outcome = Ok(());
         while let Ok(result) =

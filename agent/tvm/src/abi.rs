@@ -90,6 +90,7 @@ impl ByteArray {
 /// The operations of a loaded runtime, other than calling a function.
 pub(crate) trait Backend: Sync {
     fn abi(&self) -> Abi;
+    /// What the library itself tells: tvm-ffi its version, classic TVM at best its commit.
     fn version(&self) -> Option<String>;
 
     fn global(&self, name: &str) -> Result<Option<Function>>;

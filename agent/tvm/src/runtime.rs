@@ -131,7 +131,7 @@ impl Runtime {
         abi::backend().abi()
     }
 
-    /// TVM's version, where the library or its wheel tells.
+    /// TVM's version, if it comes from a wheel. Another classic build may tell its commit.
     pub fn version(self) -> Option<String> {
         search::wheel_version(self.path).or_else(|| match self.abi() {
             Abi::Classic => abi::backend().version(),

@@ -8,6 +8,7 @@ mod net;
 mod process;
 mod pty;
 pub mod tools;
+mod tvm_models;
 mod wait;
 
 use std::path::Path;

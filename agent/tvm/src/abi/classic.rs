@@ -109,7 +109,9 @@ impl Backend for Api {
 
     fn version(&self) -> Option<String> {
         let info = global("support.GetLibInfo").ok()?.call(()).ok()?;
-        builtin("MapGetItem").ok()?.call((&info, "TVM_VERSION")).ok()?.try_into().ok()
+        let commit = builtin("MapGetItem").ok()?.call((&info, "GIT_COMMIT_HASH")).ok()?;
+        let commit = String::try_from(commit).ok().filter(|commit| commit != "NOT-FOUND")?;
+        Some(format!("git-{commit:.9}"))
     }
 
     fn global(&self, name: &str) -> Result<Option<Function>> {

@@ -72,7 +72,12 @@ impl Kernel {
 }
 
 /// Applies one complaint of a classic kernel, if it is understood.
-fn correct(error: &str, names: &mut Vec<String>, buffers: &mut [Buffer], like: &[i64]) -> Option<()> {
+fn correct(
+    error: &str,
+    names: &mut Vec<String>,
+    buffers: &mut [Buffer],
+    like: &[i64],
+) -> Option<()> {
     let last_word = |text: &str| text.rsplit(' ').next().map(str::to_owned);
     let position = |names: &[String], text| names.iter().position(|n| Some(n) == Some(&text));
     if let Some((head, rank)) = error.split_once(".ndim is expected to equal ") {

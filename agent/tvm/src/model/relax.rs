@@ -156,13 +156,11 @@ impl Executor for Vm {
                 open.iter_mut().for_each(|Open(_, has_calls)| *has_calls = true);
                 open.push(Open(Instant::now(), false));
             } else if let Some(Open(start, false)) = open.pop() {
-                let name = match call.get::<String>(NAME)? {
-                    // Its first operand is the kernel.
-                    name if name == "vm.builtin.call_tir_dyn" => "call_tir_dyn".to_owned(),
-                    name if name.starts_with("vm.builtin.") => return Ok(PROCEED),
-                    name => name,
-                };
-                done.borrow_mut().push((name, now - start));
+                // Built-ins keep the VM's books, except the one that calls a kernel by reference.
+                let name: String = call.get(NAME)?;
+                if !name.starts_with("vm.builtin.") || name == "vm.builtin.call_tir_dyn" {
+                    done.borrow_mut().push((name, now - start));
+                }
             }
             Ok(PROCEED)
         })?;

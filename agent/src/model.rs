@@ -1,0 +1,29 @@
+//! TVM models: the `tvm` commands, and the canaries of `run`. TVM itself runs only in workers.
+
+mod array;
+mod canary;
+mod check;
+mod client;
+mod command;
+mod npy;
+mod protocol;
+mod report;
+mod settings;
+mod worker;
+
+use std::path::Path;
+use std::time::Duration;
+
+pub use self::canary::start;
+use self::client::Client;
+pub use self::command::Command;
+pub use self::settings::{Input, ModelSettings};
+pub use self::worker::serve;
+
+/// How long loading a model or running it once may take, unless the user says otherwise.
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The version, ABI and path of the TVM runtime, or why there is none.
+pub fn probe(tvm_lib: Option<&Path>) -> Result<String, String> {
+    Client::new("TVM", tvm_lib, TIMEOUT).describe().map_err(|error| error.to_string())
+}

@@ -1,0 +1,223 @@
+//! Canaries: models that `run` times and checks on a schedule, each in a worker of its own.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, bail};
+use emberwire_schema::Body;
+use emberwire_schema::pb::v1::event::Kind;
+use emberwire_tvm::Device;
+
+use super::{Client, ModelSettings, TIMEOUT};
+use crate::cli::Usage;
+use crate::config::Config;
+use crate::log::say;
+use crate::outbox::Outbox;
+use crate::schedule::Grid;
+use crate::source::Sources;
+use crate::worker::Failure;
+
+const MAX_MODELS: usize = 16;
+const MAX_NAME: usize = 64;
+/// Defaults for a round.
+const RUNS: u32 = 10;
+const PASSES: u32 = 3;
+const OPERATORS: u16 = 10;
+const SAMPLES_PER_ROUND: u32 = 10;
+/// A failure that does not change is reported again this often, for listeners that missed it.
+const REMIND: Duration = Duration::from_secs(600);
+
+/// Starts a thread for each model in the settings.
+pub fn start(config: &Config, sources: &Sources) -> Result<()> {
+    let sampling = config.interval.map_or(Duration::from_secs(1), |period| period.0);
+    let usual = (sampling * SAMPLES_PER_ROUND).max(Duration::from_millis(100));
+    // Models on one device take turns, or each would measure the others.
+    let mut turns: Vec<(Device, Arc<Mutex<()>>)> = Vec::new();
+    for model in models(config)? {
+        let shared = turns.iter().find(|(device, _)| *device == model.device());
+        let turn = shared.map(|(_, turn)| turn.clone()).unwrap_or_default();
+        turns.push((model.device(), turn.clone()));
+
+        let interval = model.interval.map_or(usual, |period| period.0);
+        let tvm_lib = config.tvm_lib.clone();
+        // However few samples `--count` asks for, each model gets one round.
+        let mut hold = config.count.map(|_| sources.hold());
+        sources.spawn("canary", move |cx| {
+            let mut canary = Canary::new(model, tvm_lib, cx.outbox.clone());
+            let mut grid = Grid::new(interval);
+            while grid.wait(&cx.shutdown).is_some() || hold.is_some() {
+                let turn = turn.lock().unwrap_or_else(PoisonError::into_inner);
+                let succeeded = canary.round();
+                drop((turn, hold.take()));
+                if !succeeded {
+                    // An interval of zero must not turn a failure into a busy loop.
+                    cx.shutdown.wait(Duration::from_millis(100));
+                }
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+/// The models, with the settings that apply to all filled in.
+fn models(config: &Config) -> Result<Vec<ModelSettings>> {
+    let mut models = config.model.clone();
+    if !config.model_input.is_empty() || !config.model_expected.is_empty() {
+        let [model] = &mut models[..] else {
+            let text = "--model-input and --model-expected need exactly one --model; give several \
+                        their files in [[model]] tables";
+            bail!(Usage(text.into()));
+        };
+        if !config.model_input.is_empty() {
+            model.input.clone_from(&config.model_input);
+        }
+        if !config.model_expected.is_empty() {
+            model.expected.clone_from(&config.model_expected);
+        }
+    }
+    if models.len() > MAX_MODELS {
+        bail!(Usage(format!("at most {MAX_MODELS} models can be run")));
+    }
+    let mut seen = Vec::new();
+    for model in &mut models {
+        model.device = model.device.or(config.device);
+        model.interval = model.interval.or(config.model_interval);
+        // A mistyped flag should stop the command. A deployed box should keep reporting.
+        if model.from_flag {
+            for path in files(model) {
+                path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+            }
+        }
+        let (name, device) = (model.name(), model.device());
+        if name.len() > MAX_NAME {
+            bail!(Usage(format!("give `{name}` a `name` of up to {MAX_NAME} bytes in [[model]]")));
+        }
+        if seen.contains(&(name.clone(), device)) {
+            let text =
+                format!("two models on {device} are called `{name}`: set `name` in [[model]]");
+            bail!(Usage(text));
+        }
+        seen.push((name, device));
+    }
+    Ok(models)
+}
+
+fn files(model: &ModelSettings) -> impl Iterator<Item = &Path> {
+    let inputs = model.input.iter().map(|input| &input.path);
+    [&model.path].into_iter().chain(inputs).chain(&model.expected).map(PathBuf::as_path)
+}
+
+/// What changes when a file is written or replaced.
+type Stamp = Option<(u64, u64, i64, i64)>;
+
+fn stamps(model: &ModelSettings) -> Vec<Stamp> {
+    let graph = ["json", "params"].map(|extension| model.path.with_extension(extension));
+    let paths = files(model).chain(graph.iter().map(PathBuf::as_path));
+    paths
+        .map(|path| path.metadata().ok().map(|m| (m.ino(), m.len(), m.ctime(), m.ctime_nsec())))
+        .collect()
+}
+
+struct Canary {
+    model: ModelSettings,
+    /// What its worker and its events are called.
+    name: String,
+    tvm_lib: Option<PathBuf>,
+    outbox: Outbox,
+    client: Client,
+    /// The files as the worker loaded them.
+    stamps: Vec<Stamp>,
+    can_profile: bool,
+    alerted: bool,
+    /// The failure that was last reported, and when.
+    failure: Option<(String, Instant)>,
+}
+
+impl Canary {
+    fn new(model: ModelSettings, tvm_lib: Option<PathBuf>, outbox: Outbox) -> Self {
+        let name = format!("tvm/{}", model.name());
+        Self {
+            client: client(&name, &model, tvm_lib.as_deref(), &outbox),
+            stamps: stamps(&model),
+            can_profile: true,
+            alerted: false,
+            failure: None,
+            model,
+            name,
+            tvm_lib,
+            outbox,
+        }
+    }
+
+    /// Runs one round, and sends its result or the reason why there is none.
+    fn round(&mut self) -> bool {
+        let stamps = stamps(&self.model);
+        if stamps != self.stamps {
+            // A new process is sure to run the new code, and owes no pause for the old one's crashes.
+            self.client = client(&self.name, &self.model, self.tvm_lib.as_deref(), &self.outbox);
+            (self.stamps, self.can_profile) = (stamps, true);
+            self.report(Kind::Notice, "its files have changed, and are loaded again");
+        }
+        let Err(error) = self.measure() else {
+            self.failure = None;
+            return true;
+        };
+        // The worker's supervisor has reported a crash or a hang.
+        if !error.is::<Failure>() {
+            self.client.stop();
+            let text = format!("{error:#}");
+            let known = |(last, at): &(String, Instant)| *last == text && at.elapsed() < REMIND;
+            if !self.failure.as_ref().is_some_and(known) {
+                self.report(Kind::WorkerFailed, &text);
+                self.failure = Some((text, Instant::now()));
+            }
+        }
+        false
+    }
+
+    fn measure(&mut self) -> Result<()> {
+        if !self.client.is_running() {
+            self.client.load(&self.model)?;
+        }
+        let runs = self.model.runs.map_or(RUNS, |runs| runs.0);
+        let mut round = self.client.measure(&self.model, runs)?;
+        if self.can_profile {
+            match self
+                .client
+                .operators(PASSES.min(runs), self.model.operators.unwrap_or(OPERATORS).into())
+            {
+                Ok(operators) => round.result.operators = operators,
+                // The latency and the verdict are worth having without them.
+                Err(error) => {
+                    self.can_profile = error.is::<Failure>();
+                    self.report(Kind::Notice, &format!("no operator times: {error:#}"));
+                }
+            }
+        }
+        let device = self.model.device().to_string();
+        self.outbox.send(Body::Inference { device, result: round.result });
+        match (&round.mismatch, self.alerted) {
+            (Some(how), false) => self.report(Kind::AlertRaised, how),
+            (None, true) => self.report(Kind::AlertCleared, "the output matches again"),
+            _ => {}
+        }
+        self.alerted = round.mismatch.is_some();
+        Ok(())
+    }
+
+    fn report(&self, kind: Kind, message: &str) {
+        /// TVM's messages can quote whole programs.
+        const MAX_MESSAGE: usize = 600;
+        let message: String = message.chars().take(MAX_MESSAGE).collect();
+        say!("{}: {message}", self.name);
+        self.outbox.event(&self.model.device().to_string(), kind, &self.name, message);
+    }
+}
+
+fn client(name: &str, model: &ModelSettings, tvm_lib: Option<&Path>, outbox: &Outbox) -> Client {
+    let timeout = model.timeout.map_or(TIMEOUT, |period| period.0);
+    Client::new(name, tvm_lib, timeout).reporting_to(outbox.clone())
+}

@@ -1,0 +1,177 @@
+//! The agent's side of a TVM worker: loading a model, and measuring one round of runs.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use emberwire_schema::pb::v1::{self, inference::Verdict};
+use emberwire_tvm::{Device, POLITE_ENV};
+
+use super::array::Array;
+use super::check::Comparison;
+use super::protocol::{Answer, Load, Request};
+use super::{ModelSettings, npy};
+use crate::outbox::Outbox;
+use crate::worker::Worker;
+
+/// The longest operator name that is reported. Fusion makes some of hundreds of bytes.
+const MAX_NAME: usize = 128;
+
+/// A TVM worker. Its errors are a [`Failure`](crate::worker::Failure) if it died or hung.
+pub struct Client {
+    worker: Worker<Request, Answer>,
+    timeout: Duration,
+}
+
+/// What one round of runs found.
+pub struct Round {
+    /// All but the operators.
+    pub result: v1::Inference,
+    /// How an output differed from the expected one.
+    pub mismatch: Option<String>,
+}
+
+/// Sends a request, and takes apart the one kind of answer that it can have.
+macro_rules! ask {
+    ($client:expr, $request:expr, $answer:pat => $value:expr) => {
+        match $client.worker.call(&$request, $client.timeout)? {
+            $answer => $value,
+            Answer::Refused(reason) => bail!(reason),
+            _ => bail!("the worker answered another question"),
+        }
+    };
+}
+
+impl Client {
+    /// A worker that has yet to start. `timeout` applies to loading, and to each run.
+    pub fn new(name: &str, tvm_lib: Option<&Path>, timeout: Duration) -> Self {
+        let args = ["tvm-worker", "--"].map(OsStr::new).into_iter();
+        let mut worker = Worker::new(name, args.chain(tvm_lib.map(Path::as_os_str)));
+        for (key, value) in POLITE_ENV {
+            if std::env::var_os(key).is_none() {
+                worker.set_env(key, value);
+            }
+        }
+        Self { worker, timeout }
+    }
+
+    /// Reports each crash and hang as an event.
+    pub fn reporting_to(self, outbox: Outbox) -> Self {
+        Self { worker: self.worker.reporting_to(outbox), ..self }
+    }
+
+    /// Whether the process that was last given a model is still there.
+    pub fn is_running(&self) -> bool {
+        self.worker.is_running()
+    }
+
+    /// Ends the process. The next request starts another.
+    pub fn stop(&mut self) {
+        self.worker.stop();
+    }
+
+    /// The runtime's version and path.
+    pub fn describe(&mut self) -> Result<String> {
+        Ok(ask!(self, Request::Describe, Answer::Text(text) => text))
+    }
+
+    /// The names of the global functions.
+    pub fn functions(&mut self, device: Device) -> Result<Vec<String>> {
+        let request = Request::ListFunctions { device: device.to_string() };
+        Ok(ask!(self, request, Answer::Names(names) => names))
+    }
+
+    /// Loads a model and its files. Returns its kind and the runtime's version, in words.
+    pub fn load(&mut self, model: &ModelSettings) -> Result<String> {
+        let inputs = model.input.iter().map(|it| Ok((it.name.clone(), npy::read(&it.path)?)));
+        let load = Load {
+            path: model.path.clone().into(),
+            device: model.device().to_string(),
+            function: model.function.clone(),
+            inputs: inputs.collect::<Result<_>>()?,
+            expected: model.expected.iter().map(|path| npy::read(path)).collect::<Result<_>>()?,
+            tolerance: model.tolerance(),
+        };
+        Ok(ask!(self, Request::Load(load), Answer::Text(text) => text))
+    }
+
+    /// Runs the loaded model once to warm up, and then `runs` times. All are checked.
+    pub fn measure(&mut self, model: &ModelSettings, runs: u32) -> Result<Round> {
+        let (mut times, mut comparison) = (Vec::new(), Comparison::default());
+        while let Some(left @ 1..) = (runs + 1).checked_sub(times.len() as u32) {
+            // Batches are short, so that the timeout is in effect that of one run.
+            let request = Request::Run { runs: left, within: self.timeout / 100 };
+            let (more, checked) = ask!(self, request, Answer::Runs(a, b) => (a, b));
+            times.extend(more.into_iter().map(nanoseconds));
+            comparison.merge(checked);
+        }
+        let verdict = match comparison.mismatch {
+            _ if model.expected.is_empty() => Verdict::Unchecked,
+            None => Verdict::Match,
+            Some(_) => Verdict::Mismatch,
+        };
+        let result = v1::Inference {
+            model: model.name(),
+            runs,
+            latency: latency(times.split_off(1)),
+            operators: Vec::new(),
+            verdict: verdict.into(),
+            max_error: comparison.max_error,
+        };
+        Ok(Round { result, mismatch: comparison.mismatch })
+    }
+
+    /// The `limit` slowest operators, each with its median time in `passes` more runs.
+    pub fn operators(&mut self, passes: u32, limit: usize) -> Result<Vec<v1::OperatorTime>> {
+        let mut seen: Vec<(String, u32, Vec<u64>)> = Vec::new();
+        for _ in 0..if limit == 0 { 0 } else { passes } {
+            for operator in ask!(self, Request::Profile, Answer::Operators(all) => all) {
+                let time = nanoseconds(operator.total);
+                match seen.iter_mut().find(|(name, ..)| *name == operator.name) {
+                    Some((.., times)) => times.push(time),
+                    None => seen.push((operator.name, operator.calls, vec![time])),
+                }
+            }
+        }
+        let mut slowest: Vec<v1::OperatorTime> = Vec::new();
+        for (name, calls, times) in seen {
+            let total_ns = latency(times).unwrap_or_default().p50_ns;
+            let name = name.chars().take(MAX_NAME).collect();
+            let rank = slowest.partition_point(|other| other.total_ns >= total_ns);
+            slowest.insert(rank, v1::OperatorTime { name, calls, total_ns });
+        }
+        slowest.truncate(limit);
+        Ok(slowest)
+    }
+
+    /// The outputs of the last run.
+    pub fn outputs(&mut self) -> Result<Vec<Array>> {
+        Ok(ask!(self, Request::Outputs, Answer::Outputs(outputs) => outputs))
+    }
+}
+
+fn nanoseconds(time: Duration) -> u64 {
+    time.as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
+/// Percentiles by nearest rank, so that each is a time that was measured.
+fn latency(mut times: Vec<u64>) -> Option<v1::Latency> {
+    times.sort_unstable();
+    let (&min_ns, &max_ns) = times.first().zip(times.last())?;
+    let [p50_ns, p90_ns, p99_ns] = [50, 90, 99].map(|p| times[(times.len() * p).div_ceil(100) - 1]);
+    Some(v1::Latency { min_ns, p50_ns, p90_ns, p99_ns, max_ns })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentiles_are_by_nearest_rank() {
+        let all = |l: v1::Latency| [l.min_ns, l.p50_ns, l.p90_ns, l.p99_ns, l.max_ns];
+        assert_eq!(latency((1..=200).rev().collect()).map(all), Some([1, 100, 180, 198, 200]));
+        assert_eq!(latency(vec![7]).map(all), Some([7; 5]));
+        assert_eq!(latency(Vec::new()), None);
+    }
+}

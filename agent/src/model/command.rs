@@ -1,0 +1,142 @@
+//! `emberwire-agent tvm`: list the runtime's functions, or run a model once by hand.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Args, Subcommand, ValueEnum};
+use emberwire_tvm::Device;
+
+use super::report::Report;
+use super::{Client, ModelSettings, TIMEOUT, npy};
+use crate::log::say;
+use crate::worker::Failure;
+
+/// The `tvm` command.
+#[derive(Args)]
+pub struct Command {
+    #[command(subcommand)]
+    action: Action,
+
+    /// Where TVM is: the folder of libtvm_runtime.so, a build, or a Python environment
+    #[arg(long, value_name = "DIR", global = true)]
+    tvm_lib: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Print the names of the runtime's global functions
+    List {
+        /// Include the functions of this device's back end
+        #[arg(long, default_value = "cpu")]
+        device: Device,
+    },
+    /// Run a model, and print its latency and slowest operators
+    Run(Box<Trial>),
+    /// Like `run`, with more runs, and every operator timed ten times
+    Profile(Box<Trial>),
+}
+
+#[derive(Args)]
+struct Trial {
+    #[command(flatten)]
+    model: ModelSettings,
+
+    /// Write an output to this file, in the model's order
+    #[arg(long, short, value_name = "FILE.npy")]
+    output: Vec<PathBuf>,
+
+    /// How to print the result
+    #[arg(long, default_value = "text")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+/// How thoroughly a command measures, unless flags say otherwise.
+struct Effort {
+    runs: u32,
+    passes: u32,
+    operators: u16,
+    needs_operators: bool,
+}
+
+const QUICK: Effort = Effort { runs: 10, passes: 3, operators: 10, needs_operators: false };
+const THOROUGH: Effort =
+    Effort { runs: 100, passes: 10, operators: u16::MAX, needs_operators: true };
+
+impl Command {
+    /// Carries the command out.
+    pub fn run(&self) -> Result<()> {
+        let client = |timeout| Client::new("TVM", self.tvm_lib.as_deref(), timeout);
+        let (trial, effort) = match &self.action {
+            Action::List { device } => {
+                let names = client(TIMEOUT).functions(*device).map_err(blame_worker)?;
+                return Ok(writeln!(io::stdout(), "{}", names.join("\n"))?);
+            }
+            Action::Run(trial) => (trial, QUICK),
+            Action::Profile(trial) => (trial, THOROUGH),
+        };
+        trial.run(&mut client(trial.model.timeout.map_or(TIMEOUT, |timeout| timeout.0)), &effort)
+    }
+}
+
+impl Trial {
+    fn run(&self, client: &mut Client, effort: &Effort) -> Result<()> {
+        let model = &self.model;
+        let failed = |error| blame_worker(error).context(model.path.display().to_string());
+        let description = client.load(model).map_err(|error| match error.is::<Failure>() {
+            true => failed(error),
+            false => error,
+        })?;
+        if model.input.is_empty() {
+            say!("no --input is given, so the inputs are zeros");
+        }
+        let runs = model.runs.map_or(effort.runs, |runs| runs.0);
+        let mut round = client.measure(model, runs).map_err(failed)?;
+        self.write_outputs(client)?;
+
+        let limit = model.operators.unwrap_or(effort.operators).into();
+        match client.operators(effort.passes.min(runs), limit) {
+            Ok(operators) => round.result.operators = operators,
+            // Some builds of TVM lack the profiler, and can still run a model.
+            Err(error) if client.is_running() && !effort.needs_operators => say!("{error:#}"),
+            Err(error) => return Err(failed(error)),
+        }
+
+        let report = Report { device: model.device(), description, result: round.result };
+        match self.format {
+            Format::Text => write!(io::stdout(), "{report}")?,
+            Format::Json => writeln!(io::stdout(), "{}", report.to_json())?,
+        }
+        match round.mismatch {
+            Some(how) => bail!("{}: {how}", model.path.display()),
+            None => Ok(()),
+        }
+    }
+
+    fn write_outputs(&self, client: &mut Client) -> Result<()> {
+        if self.output.is_empty() {
+            return Ok(());
+        }
+        let outputs = client.outputs().map_err(blame_worker).context("cannot get the outputs")?;
+        let (asked, count) = (self.output.len(), outputs.len());
+        ensure!(asked <= count, "--output is given {asked} times, but the model has only {count}");
+        if asked < count {
+            say!("the model has {count} outputs; repeat --output to write the others too");
+        }
+        self.output.iter().zip(&outputs).try_for_each(|(path, array)| npy::write(path, array))
+    }
+}
+
+/// Gives a worker's failure the subject that its text lacks.
+fn blame_worker(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref::<Failure>() {
+        Some(failure) => anyhow::anyhow!("the TVM worker {failure}"),
+        None => error,
+    }
+}

@@ -1,0 +1,56 @@
+//! What the agent and a TVM worker say to each other.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::array::Array;
+use super::check::{Comparison, Tolerance};
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// Answered with [`Answer::Text`]: the runtime's version and path.
+    Describe,
+    /// Answered with [`Answer::Names`], once this device's back end has added its own.
+    ListFunctions { device: String },
+    /// Answered with [`Answer::Text`]: what kind of model it is.
+    Load(Load),
+    /// Answered with [`Answer::Runs`]: at least one run, and up to `runs` if they can start
+    /// `within` that time.
+    Run { runs: u32, within: Duration },
+    /// Answered with [`Answer::Operators`].
+    Profile,
+    /// Answered with [`Answer::Outputs`]: those of the last run.
+    Outputs,
+}
+
+/// A model, with what to feed it and what to expect.
+#[derive(Serialize, Deserialize)]
+pub struct Load {
+    pub path: OsString,
+    pub device: String,
+    pub function: Option<String>,
+    pub inputs: Vec<(Option<String>, Array)>,
+    pub expected: Vec<Array>,
+    pub tolerance: Tolerance,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    Text(String),
+    Names(Vec<String>),
+    Runs(Vec<Duration>, Comparison),
+    Operators(Vec<Operator>),
+    Outputs(Vec<Array>),
+    /// The request failed, for this reason. The worker lives on.
+    Refused(String),
+}
+
+/// The time in one operator during one run.
+#[derive(Serialize, Deserialize)]
+pub struct Operator {
+    pub name: String,
+    pub calls: u32,
+    pub total: Duration,
+}
