@@ -6,7 +6,9 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::Config;
-use crate::{model, run};
+#[cfg(feature = "grpc")]
+use crate::grpc::sidecar;
+use crate::{devices, model, probe, run};
 
 /// The command was given wrongly, which exits with status 2.
 #[derive(Debug, thiserror::Error)]
@@ -29,16 +31,31 @@ enum Command {
     Tvm(model::Command),
     #[command(hide = true)]
     TvmWorker { tvm_lib: Option<PathBuf> },
+    /// Show what this box offers, and why anything is missing
+    Probe(probe::Options),
+    /// Serve Intel's Levelzero gRPC service alone, in place of Intel's sidecar
+    #[cfg(feature = "grpc")]
+    #[command(args_override_self = true)]
+    Sidecar(sidecar::Options),
+    #[command(hide = true)]
+    LevelZeroWorker,
 }
 
 /// Parses the process's arguments and runs the command.
 pub fn dispatch() -> Result<()> {
-    let matches = Cli::command().get_matches();
+    let args = std::env::args_os();
+    #[cfg(feature = "grpc")]
+    let args = sidecar::accept_go_flags(args.collect());
+    let matches = Cli::command().get_matches_from(args);
     let flags = matches.subcommand().map_or(&matches, |(_, flags)| flags);
     match Cli::from_arg_matches(&matches)?.command {
         Command::Run(config) => run::run(&config.over_file(flags)?),
         Command::Tvm(command) => command.run(),
         Command::TvmWorker { tvm_lib } => model::serve(tvm_lib.as_deref()),
+        Command::Probe(options) => probe::run(&options),
+        #[cfg(feature = "grpc")]
+        Command::Sidecar(options) => sidecar::run(&options),
+        Command::LevelZeroWorker => devices::levelzero::serve(),
     }
 }
 

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use clap::{ArgMatches, Args, FromArgMatches};
 use serde::{Deserialize, Deserializer, de};
 
+use crate::devices::Celsius;
 use crate::model::{Input, ModelSettings};
 
 /// Each field is both a flag and a key of the file, under one name.
@@ -31,6 +32,30 @@ pub struct Config {
     /// Stop after this many rounds of sampling
     #[arg(long, value_name = "N")]
     pub count: Option<NonZeroU64>,
+
+    /// Send this sample CSV's rows, one per interval, in place of the box's sources
+    #[arg(long, value_name = "FILE")]
+    pub replay: Option<PathBuf>,
+
+    /// Where sysfs is mounted [default: /sys]
+    #[arg(long, value_name = "DIR")]
+    pub sysfs_root: Option<PathBuf>,
+
+    /// Raise an alert when a GPU or CPU is hotter than this [default: 95]
+    #[arg(long, value_name = "CELSIUS")]
+    pub temperature_limit: Option<Celsius>,
+
+    /// The same for a GPU's memory [default: the temperature limit]
+    #[arg(long, value_name = "CELSIUS")]
+    pub memory_temperature_limit: Option<Celsius>,
+
+    /// Clear the alert this far below the limit [default: 5]
+    #[arg(long, value_name = "CELSIUS")]
+    pub temperature_hysteresis: Option<Celsius>,
+
+    /// Also serve Intel's Levelzero gRPC service on this unix socket
+    #[arg(long, value_name = "PATH")]
+    pub grpc_socket: Option<PathBuf>,
 
     /// Take length-delimited xla.CompilationLogEntry on this unix socket
     #[arg(long, value_name = "PATH")]
@@ -75,6 +100,11 @@ impl Config {
         let mut config = Self::read(path)?;
         config.update_from_arg_matches(flags)?;
         Ok(config)
+    }
+
+    /// The time between samples.
+    pub fn interval(&self) -> Duration {
+        self.interval.map_or(Duration::from_secs(1), |period| period.0)
     }
 
     fn read(path: &Path) -> Result<Self> {

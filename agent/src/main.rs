@@ -1,16 +1,21 @@
 //! The emberwire agent: samples a box's GPUs, models and compiles, and streams them off the box.
-#![allow(dead_code, unused_imports, reason = "the sources that use the frame are still to come")]
 
 mod cli;
 mod compile;
 mod config;
+mod devices;
+#[cfg(feature = "grpc")]
+mod grpc;
 mod log;
 mod model;
 mod outbox;
+mod probe;
+mod replay;
 mod run;
 mod schedule;
 mod socket;
 mod source;
+mod systemd;
 mod worker;
 
 use std::io;

@@ -50,6 +50,14 @@ pub fn channel() -> (Outbox, Drain) {
 }
 
 impl Outbox {
+    /// An outbox that drops what it is given, for a command that has no uplink.
+    #[cfg(feature = "grpc")]
+    pub fn nowhere() -> Self {
+        let (outbox, _) = channel();
+        outbox.close();
+        outbox
+    }
+
     /// Queues something that happened just now. Never blocks.
     pub fn send(&self, body: Body) {
         self.send_at(Instant::now(), body);
@@ -76,6 +84,11 @@ impl Outbox {
         let letter = Letter { at: Instant::now(), recorded, body };
         waited.unwrap_or_else(PoisonError::into_inner).push(letter);
         self.0.changed.notify_all();
+    }
+
+    /// For how long records have been waiting without the uplink taking any.
+    pub fn stalled_for(&self) -> Duration {
+        self.0.lock().waiting_since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     /// Tells the uplink that nothing more will come.
@@ -120,6 +133,7 @@ struct Queue {
     bytes: usize,
     /// Not yet reported. Kinds and devices are both bounded, so this is too.
     dropped: BTreeMap<(Kind, String), v1::Loss>,
+    waiting_since: Option<Instant>,
     closed: bool,
 }
 
@@ -132,7 +146,11 @@ impl Queue {
     }
 
     fn push(&mut self, letter: Letter) {
+        if self.closed {
+            return;
+        }
         if self.has_room(&letter.body) {
+            self.waiting_since.get_or_insert_with(Instant::now);
             self.bytes += weight(&letter.body);
             self.letters.push_back(letter);
             return;
@@ -157,6 +175,7 @@ impl Queue {
                 self.letters.push_back(Letter { at: Instant::now(), recorded: None, body });
             }
         }
+        self.waiting_since = (!self.letters.is_empty()).then(Instant::now);
         Some(letter)
     }
 }

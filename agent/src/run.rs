@@ -6,9 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 
 use crate::config::Config;
+use crate::devices::levelzero::{Mode, Monitor};
+use crate::devices::sysfs::Sysfs;
 use crate::outbox::{self, Drain, Next};
 use crate::schedule::Shutdown;
 use crate::source::Sources;
+use crate::{compile, devices, model, replay, systemd};
 
 /// Runs until a signal, the end of `--count` or `--replay`, or a failure. Then flushes.
 pub fn run(config: &Config) -> Result<()> {
@@ -24,7 +27,7 @@ pub fn run(config: &Config) -> Result<()> {
         result
     })?;
 
-    while !shutdown.wait(Duration::from_secs(1)) {}
+    systemd::keep_watch(sources.outbox(), &shutdown);
     let produced = sources.finish();
     let sent = uplink.join().unwrap_or_else(|_| Err(anyhow!("the uplink thread panicked")));
     produced.and(sent)
@@ -32,9 +35,21 @@ pub fn run(config: &Config) -> Result<()> {
 
 /// Whatever a source can find wrong with its settings, it reports here, before its thread starts.
 fn start_sources(config: &Config, sources: &Sources) -> Result<()> {
-    crate::compile::start(config, sources)?;
-    crate::model::start(config, sources)?;
-    Ok(())
+    if let Some(file) = &config.replay {
+        return replay::start(file, config, sources);
+    }
+    compile::start(config, sources)?;
+    model::start(config, sources)?;
+    let sysfs = Sysfs::open(config.sysfs_root.as_deref())?;
+    let monitor = Monitor::start(Mode::Sysman, sysfs.clone(), sources.outbox().clone())?;
+    match &config.grpc_socket {
+        #[cfg(feature = "grpc")]
+        Some(path) => crate::grpc::start(path, monitor.clone(), sysfs.clone(), sources)?,
+        #[cfg(not(feature = "grpc"))]
+        Some(_) => anyhow::bail!("grpc-socket needs an agent that is built with the grpc feature"),
+        None => {}
+    }
+    devices::start(config, &sysfs, &monitor, sources)
 }
 
 fn print(drain: &Drain) -> Result<()> {

@@ -50,6 +50,11 @@ impl Sources {
         Hold { _until_dropped: self.hold.clone() }
     }
 
+    /// The outbox that the sources share.
+    pub fn outbox(&self) -> &Outbox {
+        &self.context.outbox
+    }
+
     /// Runs `source` on a thread of its own. If it fails, the agent flushes and exits with that
     /// error, so a source reports what it can outlive as an event instead.
     pub fn spawn(

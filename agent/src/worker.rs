@@ -6,6 +6,7 @@
 mod channel;
 mod process;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
@@ -46,7 +47,7 @@ pub enum Failure {
 pub struct Worker<Q, A> {
     name: String,
     args: Vec<OsString>,
-    env: Vec<(OsString, OsString)>,
+    env: BTreeMap<OsString, OsString>,
     outbox: Option<Outbox>,
     process: Option<Process>,
     /// Killed, but stuck in the kernel. No successor starts beside it, or they would pile up.
@@ -62,7 +63,7 @@ impl<Q: Serialize, A: DeserializeOwned> Worker<Q, A> {
         Self {
             name: name.into(),
             args: args.into_iter().map(Into::into).collect(),
-            env: Vec::new(),
+            env: BTreeMap::new(),
             outbox: None,
             process: None,
             dying: None,
@@ -74,7 +75,7 @@ impl<Q: Serialize, A: DeserializeOwned> Worker<Q, A> {
 
     /// Sets an environment variable for each process that starts from now on.
     pub fn set_env(&mut self, key: impl Into<OsString>, value: impl Into<OsString>) {
-        self.env.push((key.into(), value.into()));
+        self.env.insert(key.into(), value.into());
     }
 
     /// Reports each crash and hang as an event, and on stderr.

@@ -81,4 +81,6 @@ standard_metrics! {
     16 ERRORS_CORRECTABLE "errors_correctable" "" 0 "Correctable hardware errors so far.";
     17 ERRORS_UNCORRECTABLE "errors_uncorrectable" "" 0 "Uncorrectable hardware errors so far.";
     18 TEMPERATURE_PACKAGE "temperature_package_c" "°C" 3 "The whole CPU package, with any integrated GPU.";
+    19 PCIE_GENERATION "pcie_generation" "" 0 "The PCIe generation that the link runs at.";
+    20 PCIE_WIDTH "pcie_width" "" 0 "The PCIe lanes in use.";
 }

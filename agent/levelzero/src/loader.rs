@@ -52,8 +52,8 @@ impl Loader {
 fn start(init: Init, flags: u32, drivers: Drivers) -> Result<Vec<Handle>, StartError> {
     // SAFETY: it takes only flags, and may be called any number of times.
     match unsafe { init(flags) } {
-        // SAFETY: `count_then_fill` passes valid pointers.
         sys::ZE_RESULT_SUCCESS => {
+            // SAFETY: `count_then_fill` passes valid pointers.
             call::count_then_fill(|count, out| unsafe { drivers(count, out) })
         }
         failure => Err(Code(failure)),

@@ -1,5 +1,6 @@
 //! One worker process: its start, its output, and how it ended.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, ErrorKind, PipeReader, Read};
 use std::os::fd::OwnedFd;
@@ -27,7 +28,11 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn spawn(name: &str, args: &[OsString], env: &[(OsString, OsString)]) -> io::Result<Self> {
+    pub fn spawn(
+        name: &str,
+        args: &[OsString],
+        env: &BTreeMap<OsString, OsString>,
+    ) -> io::Result<Self> {
         let (channel, stdin) = Channel::pair()?;
         let (output, output_end) = io::pipe()?;
         let (tell, last_words) = mpsc::sync_channel(1);
@@ -39,7 +44,7 @@ impl Process {
         let child = Command::new("/proc/self/exe")
             .arg0("emberwire-agent")
             .args(args)
-            .envs(env.iter().cloned())
+            .envs(env)
             .stdin(OwnedFd::from(stdin))
             .stdout(output_end.try_clone()?)
             .stderr(output_end)

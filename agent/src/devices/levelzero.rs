@@ -1,0 +1,64 @@
+//! Level Zero, kept in a worker process, and what the rest of the agent sees of it.
+
+mod driver;
+mod monitor;
+mod report;
+mod survey;
+
+use emberwire_levelzero::{Code, StartError};
+
+pub use self::driver::Driver;
+pub use self::monitor::Monitor;
+pub use self::report::Report;
+pub use self::survey::{Mode, Runtime, serve};
+use crate::worker::Failure;
+
+/// Why Level Zero gave no readings.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outage {
+    /// There is no loader, or no driver found a device.
+    NoStart(StartError),
+    /// The worker crashed or hung.
+    Worker(Failure),
+    /// The worker is still at it, and the caller could wait no longer.
+    Silent,
+}
+
+impl Outage {
+    /// The result code that stands for it in samples and replies.
+    pub fn code(&self) -> Code {
+        match self {
+            Self::NoStart(StartError::Init(code)) => *code,
+            Self::NoStart(_) => Code::UNINITIALIZED,
+            Self::Worker(_) | Self::Silent => Code::NOT_AVAILABLE,
+        }
+    }
+}
+
+/// Level Zero at one moment.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    /// Set while there are no fresh readings.
+    pub outage: Option<Outage>,
+    /// As last known, if it ever started.
+    pub runtime: Option<Runtime>,
+    /// Every device that it ever showed. One that has gone stays here, as lost.
+    pub devices: Vec<Report>,
+}
+
+impl Default for Snapshot {
+    fn default() -> Self {
+        Self { outage: Some(Outage::Silent), runtime: None, devices: Vec::new() }
+    }
+}
+
+impl Snapshot {
+    /// Withdraws all readings. A lost device stays lost, and if no driver starts, all are.
+    fn fail(&mut self, outage: Outage) {
+        for report in &mut self.devices {
+            let lost = report.is_lost() || matches!(outage, Outage::NoStart(_));
+            report.fail(if lost { Code::DEVICE_LOST } else { outage.code() });
+        }
+        self.outage = Some(outage);
+    }
+}

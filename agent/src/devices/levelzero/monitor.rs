@@ -1,0 +1,112 @@
+//! Shares one [`Driver`] between threads, none of which waits longer than it wants to.
+
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use emberwire_schema::pb::v1::event::Kind;
+
+use super::{Driver, Mode, Outage, Snapshot};
+use crate::devices::advice;
+use crate::devices::sysfs::Sysfs;
+use crate::log::say;
+use crate::outbox::Outbox;
+
+/// A handle to the thread that talks to the worker. That thread reads only when asked to.
+#[derive(Clone)]
+pub struct Monitor {
+    wake: Sender<()>,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    answered: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// When the reading that is under way was asked for.
+    asked_at: Option<Instant>,
+    answered_at: Option<Instant>,
+    /// How long the last good reading took, not counting a start.
+    usual: Duration,
+    latest: Arc<Snapshot>,
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Monitor {
+    /// Starts the thread, which ends with the last handle.
+    pub fn start(mode: Mode, sysfs: Sysfs, outbox: Outbox) -> Result<Self> {
+        let (wake, wishes) = mpsc::channel();
+        let monitor = Self { wake, shared: Arc::default() };
+        let shared = monitor.shared.clone();
+        let body = move || {
+            let driver = Driver::new(mode, sysfs, Some(outbox.clone()));
+            serve(driver, &wishes, &shared, &outbox);
+        };
+        let started = thread::Builder::new().name("level-zero".into()).spawn(body);
+        started.map(|_| monitor).context("cannot start the Level Zero thread")
+    }
+
+    /// A snapshot that is at most `max_age` old, or else a new one.
+    ///
+    /// Once the reading under way has taken `patience`, the snapshot reports an outage instead. So
+    /// a hang holds up one call, and those after it return at once.
+    pub fn snapshot(&self, max_age: Duration, patience: Duration) -> Arc<Snapshot> {
+        let mut state = self.shared.lock();
+        if state.answered_at.is_some_and(|at| at.elapsed() < max_age) {
+            return state.latest.clone();
+        }
+        let asked_at = *state.asked_at.get_or_insert_with(|| {
+            // If the thread has died, every call runs out of patience, and says so.
+            let _ = self.wake.send(());
+            Instant::now()
+        });
+        let left = patience.saturating_sub(asked_at.elapsed());
+        let pending = |state: &mut State| state.asked_at == Some(asked_at);
+        let waited = self.shared.answered.wait_timeout_while(state, left, pending);
+        let (state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+
+        // A driver that is always this slow is not hanging: its last answer is the freshest.
+        let is_usual = asked_at.elapsed() < state.usual * 2;
+        if !wait.timed_out() || is_usual || state.latest.outage.is_some() {
+            return state.latest.clone();
+        }
+        let mut snapshot = Snapshot::clone(&state.latest);
+        snapshot.fail(Outage::Silent);
+        Arc::new(snapshot)
+    }
+}
+
+fn serve(mut driver: Driver, wishes: &Receiver<()>, shared: &Shared, outbox: &Outbox) {
+    // The start-up failure that the operator was last told about.
+    let mut told = None;
+    for () in wishes {
+        let (began, warm) = (Instant::now(), driver.is_warm());
+        let snapshot = Arc::new(driver.read().clone());
+        if !matches!(snapshot.outage, Some(Outage::Worker(_))) && snapshot.outage != told {
+            told.clone_from(&snapshot.outage);
+            let news = match &told {
+                Some(outage) => format!("is not available: {}", advice::for_outage(outage).cause),
+                None => "is available now".into(),
+            };
+            let hint = told.as_ref().map_or("", |_| ". `emberwire-agent probe` says more");
+            say!("Level Zero {news}{hint}");
+            outbox.event("", Kind::Notice, "level-zero", news);
+        }
+        let usual =
+            if warm && snapshot.outage.is_none() { began.elapsed() } else { Duration::ZERO };
+        let answered_at = Some(Instant::now());
+        *shared.lock() = State { asked_at: None, answered_at, usual, latest: snapshot };
+        shared.answered.notify_all();
+    }
+}

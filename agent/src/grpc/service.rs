@@ -1,0 +1,103 @@
+//! The four calls of Intel's Levelzero service.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use emberwire_levelzero::{Bdf, Code};
+use emberwire_schema::{Sample, pb};
+use prost::Message;
+
+use super::Status;
+use crate::devices::levelzero::{Monitor, Outage, Report};
+use crate::devices::readings::Readings;
+use crate::devices::sysfs::Sysfs;
+use crate::devices::track::Track;
+
+/// The client asks about each device in turn, and one reading of them all can serve that burst.
+const MAX_AGE: Duration = Duration::from_millis(250);
+/// The client sets no deadline, so we do: first for Level Zero, then for sysfs too.
+const PATIENCE: Duration = Duration::from_millis(600);
+const DEADLINE: Duration = Duration::from_millis(850);
+
+/// What the calls are answered from.
+pub struct Service {
+    pub monitor: Monitor,
+    pub sysfs: Sysfs,
+}
+
+impl Service {
+    /// The encoded reply. As upstream, a device's trouble is in the reply, never in the status.
+    pub(super) async fn call(
+        self: Arc<Self>,
+        method: &str,
+        request: &[u8],
+    ) -> Result<Vec<u8>, Status> {
+        Ok(match method.strip_prefix("/Levelzero/").unwrap_or_default() {
+            "GetDeviceHealth" => self
+                .sample(request, false)
+                .await?
+                .parts()
+                .health
+                .unwrap_or_default()
+                .encode_to_vec(),
+            "GetDeviceTemperature" => {
+                let sample = self.sample(request, true).await?;
+                sample.parts().temperature.unwrap_or_default().encode_to_vec()
+            }
+            "GetDeviceMemoryAmount" => {
+                let sample = self.sample(request, false).await?;
+                sample.parts().memory_amount.unwrap_or_default().encode_to_vec()
+            }
+            "GetIntelIndices" => {
+                let found = in_time(move || self.indices()).await.and_then(|found| found);
+                let error =
+                    Some(pb::Error::from_code(found.as_ref().err().map_or(0, |code| code.0)));
+                pb::DeviceIndices { indices: found.unwrap_or_default(), error }.encode_to_vec()
+            }
+            _ => return Err(Status::Unimplemented),
+        })
+    }
+
+    /// A sample of the device that `request` names, so that a reply equals what the host decodes.
+    async fn sample(self: Arc<Self>, request: &[u8], with_sysfs: bool) -> Result<Sample, Status> {
+        let id = pb::DeviceId::decode(request).map_err(|_| Status::InvalidArgument)?;
+        let readings = match id.bdf_address.parse() {
+            Ok(address) => in_time(move || self.readings(address, with_sysfs)).await,
+            Err(_) => Err(Code::UNKNOWN),
+        };
+        Ok(Track::new("").sample(readings.unwrap_or_else(Report::failed_readings)))
+    }
+
+    fn readings(&self, address: Bdf, with_sysfs: bool) -> Readings {
+        let (snapshot, name) = (self.monitor.snapshot(MAX_AGE, PATIENCE), address.to_string());
+        let mut readings = match snapshot.devices.iter().find(|d| d.identity.address == name) {
+            Some(report) => report.readings.clone(),
+            None => Report::failed_readings(
+                snapshot.outage.as_ref().map_or(Code::UNKNOWN, Outage::code),
+            ),
+        };
+        if with_sysfs && let Some(card) = self.sysfs.cards().iter().find(|c| c.address == address) {
+            card.fill(&self.sysfs, &mut readings);
+        }
+        readings
+    }
+
+    fn indices(&self) -> Result<Vec<u32>, Code> {
+        let snapshot = self.monitor.snapshot(MAX_AGE, PATIENCE);
+        match &snapshot.outage {
+            Some(outage) => Err(outage.code()),
+            None => Ok(snapshot.runtime.clone().unwrap_or_default().intel_indices),
+        }
+    }
+}
+
+/// Runs something that may block, and gives up on it at the deadline.
+async fn in_time<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Code> {
+    // Dropping the set cancels work that has not begun, so none queues up behind a stuck read.
+    let mut task = tokio::task::JoinSet::new();
+    task.spawn_blocking(work);
+    match tokio::time::timeout(DEADLINE, task.join_next()).await {
+        Ok(Some(Ok(done))) => Ok(done),
+        _ => Err(Code::NOT_AVAILABLE),
+    }
+}
