@@ -1,0 +1,89 @@
+//! `emberwire encode`: a capture from a sample CSV, compile entries or an XLA dump directory.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::ValueHint;
+
+use crate::cli::Usage;
+use crate::console::{Progress, say};
+use crate::input::{CsvArgs, Format, Import, cannot_read};
+use crate::stop::{self, Interrupted};
+use crate::{output, units};
+
+const EXAMPLES: &str = "\
+Examples:
+  emberwire encode samples.csv -o samples.ew --batch 60
+  emberwire encode compiles.pb -o compiles.ew --parity 25
+  emberwire encode xla-dump/ -o compiles.ew --node edge-7";
+
+/// Write a capture from a sample CSV, compile entries or an XLA dump directory
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// A sample CSV, length-delimited xla.CompilationLogEntry (.pb), an XLA dump directory, or -
+    #[arg(value_hint = ValueHint::AnyPath)]
+    input: String,
+    /// The capture to write, or - for standard output. A failure leaves an existing file as it was
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    output: PathBuf,
+    /// Most samples in one frame
+    #[arg(long, value_name = "N", default_value_t = 60, value_parser = clap::value_parser!(u16).range(1..))]
+    batch: u16,
+    /// Add this share of erasure parity to compile entries
+    #[arg(long, value_name = "PERCENT", default_value_t = 0, value_parser = clap::value_parser!(u8).range(..=100))]
+    parity: u8,
+    /// Seal the frames with this key
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    key_file: Option<PathBuf>,
+    /// The node of records that name none
+    #[arg(long, value_name = "NAME", default_value = emberwire_schema::csv::UNNAMED_NODE)]
+    node: String,
+    #[command(flatten)]
+    csv: CsvArgs,
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    if args.output == Path::new("-") {
+        output::refuse_terminal("a capture")?;
+    }
+    output::refuse_same_file(&args.input, &args.output)?;
+    let mut import = open(args).with_context(|| cannot_read(&args.input))?;
+    let records = output::replace(&args.output, |out| write(&mut import, args, out))?;
+    say!("encoded {}", units::count(records, "record"));
+    Ok(())
+}
+
+fn open(args: &Args) -> Result<Import> {
+    if args.input.contains("://") {
+        bail!(Usage("encode reads files: `emberwire collect` records a link".into()));
+    }
+    let path = Path::new(&args.input);
+    let fallback = match args.input.as_str() {
+        _ if path.is_dir() => Format::Dump,
+        name if name.ends_with(".ew") && path.is_file() => bail!("it is a capture already"),
+        // The reader's own complaint says the most about a file that is none of the formats.
+        _ => Format::Csv,
+    };
+    let mut options = args.csv.options();
+    options.node = args.node.as_str().into();
+    Import::open(&args.input, Format::of(&args.input).unwrap_or(fallback), options)
+}
+
+fn write(import: &mut Import, args: &Args, out: &mut dyn Write) -> Result<u64> {
+    let (mut progress, mut records) = (Progress::new(), 0u64);
+    while let Some(record) = import.next().with_context(|| cannot_read(&args.input))? {
+        if stop::requested() {
+            bail!(Interrupted);
+        }
+        let _ = (&record, &out, import.line());
+        records += 1;
+        if (import.line().is_none() || records.is_multiple_of(1024))
+            && let Some((done, total)) = import.progress()
+        {
+            progress.set(done, total);
+        }
+    }
+    bail!("this build writes no frames")
+}

@@ -1,0 +1,227 @@
+//! One stream of records from whatever a command is given.
+
+mod filter;
+mod frames;
+mod import;
+mod logs;
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::ValueHint;
+use emberwire_schema::{Body, Record};
+pub(crate) use filter::{Filter, Kind, parse_time};
+use frames::Frames;
+pub(crate) use import::{CsvArgs, Format, Import};
+use logs::Logs;
+
+use crate::cli::Usage;
+use crate::console::{Progress, say, say_once};
+use crate::stop::{self, Interrupted};
+use crate::units;
+
+/// Records between two looks at the progress.
+const PROGRESS_EVERY: u64 = 256;
+
+/// The options of every command that takes a `SOURCE`.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Source")]
+pub(crate) struct Options {
+    /// The key of sealed frames
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub key_file: Option<PathBuf>,
+    /// The firmware's ELF file, to turn its defmt log lines into text
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub elf: Option<PathBuf>,
+    /// Exit with status 1 if anything was damaged or lost
+    #[arg(long)]
+    pub strict: bool,
+    #[command(flatten)]
+    pub filter: Filter,
+    #[command(flatten)]
+    pub csv: CsvArgs,
+    /// Go on reading a store as it grows.
+    #[arg(skip)]
+    pub follow: bool,
+}
+
+#[allow(clippy::large_enum_variant, reason = "boxing would cost an allocation for each record")]
+pub(crate) enum Next {
+    Record(Record),
+    /// Nothing has come for a moment: a good time to flush.
+    #[expect(dead_code)]
+    Idle,
+    End,
+}
+
+enum Origin {
+    Frames(Box<Frames>),
+    Import(Import),
+}
+
+/// An open source, with its filter applied. A signal ends a live one, and interrupts another.
+pub(crate) struct Input {
+    name: String,
+    origin: Origin,
+    filter: Filter,
+    logs: Option<Logs>,
+    strict: bool,
+    progress: Option<Progress>,
+    read: u64,
+    admitted: u64,
+    gaps: u64,
+    lost: u64,
+}
+
+impl Input {
+    pub fn open(name: &str, options: &Options) -> Result<Self> {
+        let filter = options.filter.clone();
+        if filter.since.zip(filter.until).is_some_and(|(since, until)| since >= until) {
+            bail!(Usage("--since must be earlier than --until".into()));
+        }
+        if name == "-" && io::stdin().is_terminal() {
+            bail!(Usage("standard input is a terminal: pipe something in, or name a file".into()));
+        }
+        let logs = options.elf.as_deref().map(Logs::load).transpose()?;
+        let origin = match Format::of(name) {
+            Some(format) => Import::open(name, format, options.csv.options())
+                .map(Origin::Import)
+                .with_context(|| cannot_read(name))?,
+            None => Frames::open(name, options.key_file.as_deref(), options.follow)
+                .map(|frames| Origin::Frames(Box::new(frames)))?,
+        };
+        Ok(Self {
+            name: name.into(),
+            origin,
+            filter,
+            logs,
+            strict: options.strict,
+            progress: Some(Progress::new()),
+            read: 0,
+            admitted: 0,
+            gaps: 0,
+            lost: 0,
+        })
+    }
+
+    /// Shows no progress bar, for a command whose own output is on the terminal.
+    pub fn without_bar(mut self) -> Self {
+        self.progress = None;
+        self
+    }
+
+    /// Whether records come as they happen.
+    pub fn is_live(&self) -> bool {
+        matches!(&self.origin, Origin::Frames(frames) if frames.is_live())
+    }
+
+    pub fn is_store(&self) -> bool {
+        matches!(self.origin, Origin::Frames(_)) && Path::new(&self.name).is_dir()
+    }
+
+    /// Whether opening it again would give the same records again.
+    pub fn is_repeatable(&self) -> bool {
+        let path = Path::new(&self.name);
+        !self.is_live() && self.name != "-" && (path.is_file() || path.is_dir())
+    }
+
+    /// How much is done, and of how much.
+    pub fn progress(&self) -> Option<(u64, u64)> {
+        match &self.origin {
+            Origin::Frames(frames) => frames.progress(),
+            Origin::Import(import) => import.progress(),
+        }
+    }
+
+    pub fn next(&mut self) -> Result<Next> {
+        loop {
+            if stop::requested() {
+                return if self.is_live() { Ok(Next::End) } else { Err(Interrupted.into()) };
+            }
+            let next = match &mut self.origin {
+                Origin::Frames(frames) => frames.next(),
+                Origin::Import(import) => import.next().map(|r| r.map_or(Next::End, Next::Record)),
+            };
+            let mut record = match next.with_context(|| cannot_read(&self.name))? {
+                Next::Record(record) => record,
+                other => return Ok(other),
+            };
+            self.read += 1;
+            if self.read.is_multiple_of(PROGRESS_EVERY)
+                || matches!(record.body, Body::Compilation(_))
+            {
+                self.show_progress();
+            }
+            if let Body::Loss { loss, .. } = &record.body {
+                self.gaps += 1;
+                self.lost = self.lost.saturating_add(loss.records);
+            }
+            if self.filter.admits(&record) {
+                self.admitted += 1;
+                self.expand_log(&mut record);
+                return Ok(Next::Record(record));
+            }
+        }
+    }
+
+    /// Passes each record to `visit`, until the source ends.
+    pub fn for_each(&mut self, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        loop {
+            match self.next()? {
+                Next::Record(record) => visit(record)?,
+                Next::Idle => {}
+                Next::End => return Ok(()),
+            }
+        }
+    }
+
+    /// Reports what was damaged or lost, which with `--strict` is a failure.
+    pub fn finish(self) -> Result<()> {
+        drop(self.progress);
+        let name = describe(&self.name);
+        let damage = match &self.origin {
+            Origin::Frames(frames) => frames.damage().with_context(|| cannot_read(&self.name))?,
+            Origin::Import(_) => None,
+        };
+        let gaps = match (self.gaps, self.lost) {
+            (0, _) => None,
+            (gaps, 0) => Some(format!("{} of unknown size", units::count(gaps, "gap"))),
+            (_, lost) => Some(format!("{} missing", units::count(lost, "record"))),
+        };
+        if self.read > 0 && self.admitted == 0 {
+            say!("{name}: the selection leaves nothing of {}", units::count(self.read, "record"));
+        }
+        let trouble = damage.into_iter().chain(gaps).collect::<Vec<_>>().join(", ");
+        match trouble.as_str() {
+            "" => {}
+            _ if self.strict => bail!("{name}: {trouble}"),
+            _ => say!("{name}: {trouble}"),
+        }
+        Ok(())
+    }
+
+    fn show_progress(&mut self) {
+        if let (Some((done, total)), Some(bar)) = (self.progress(), &mut self.progress) {
+            bar.set(done, total);
+        }
+    }
+
+    fn expand_log(&self, record: &mut Record) {
+        match (&mut record.body, &self.logs) {
+            (Body::Event { event, .. }, _) if event.defmt.is_empty() => {}
+            (Body::Event { event, .. }, Some(logs)) => logs.expand(event),
+            (Body::Event { .. }, None) => say_once("firmware log lines need --elf to become text"),
+            _ => {}
+        }
+    }
+}
+
+fn describe(name: &str) -> &str {
+    if name == "-" { "standard input" } else { name }
+}
+
+/// The context of an error in reading `name`.
+pub(crate) fn cannot_read(name: &str) -> String {
+    format!("cannot read {}", describe(name))
+}

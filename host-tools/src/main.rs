@@ -1,0 +1,5 @@
+//! The `emberwire` command.
+
+fn main() -> std::process::ExitCode {
+    emberwire::run()
+}

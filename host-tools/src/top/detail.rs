@@ -1,0 +1,166 @@
+//! A node's page: four plots on one time axis, with its events and compiles below.
+
+use std::collections::VecDeque;
+
+use emberwire_schema::text::printable;
+use emberwire_schema::{Metric, UnixMillis};
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::{Color, Stylize};
+use ratatui::symbols::Marker;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::canvas::{self, Canvas};
+use ratatui::widgets::{Block, Borders, Paragraph};
+
+use super::fleet::{self, Fleet, Node};
+use super::overview::{age, problems};
+use crate::units;
+
+/// Columns for a plot's title and scale.
+const GUTTER: u16 = 21;
+/// Points this many times further apart than usual are not joined.
+const GAP: f64 = 8.0;
+
+struct Plot {
+    title: &'static str,
+    latest: Option<String>,
+    detail: String,
+    color: Color,
+    points: Vec<(f64, f64)>,
+}
+
+/// Draws the page. `turn` counts how often the user has asked for the next device and model.
+pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, fleet: &Fleet, name: &str, turn: usize) {
+    let Some(node) = fleet.nodes.get(name) else { return };
+    let main = node.main_device().and_then(|(main, _)| node.devices.keys().position(|a| a == main));
+    let device = node.devices.iter().nth((main.unwrap_or(0) + turn) % node.devices.len().max(1));
+    let model = node.models.iter().nth(turn % node.models.len().max(1));
+
+    let lists = (area.height / 4).clamp(3, 12);
+    let rows = [
+        Constraint::Length(2),
+        Constraint::Fill(1),
+        Constraint::Length(1),
+        Constraint::Length(lists),
+    ];
+    let [title, charts, axis, lists] = Layout::vertical(rows).areas(area);
+    let shown =
+        device.map(|(address, device)| format!("{address} {}", device.name)).unwrap_or_default();
+    frame.render_widget(Paragraph::new(heading(fleet, name, node, &shown)), title);
+
+    let device = device.map(|(_, device)| device);
+    let plot = |title, latest, color, series: Option<&super::series::Series>| Plot {
+        title,
+        latest,
+        detail: String::new(),
+        color,
+        points: series.map(|series| series.points()).unwrap_or_default(),
+    };
+    let get = |metric| device.and_then(|device| device.get(metric));
+    let celsius = device.and_then(|device| device.celsius()).map(|c| format!("{c:.1} °C"));
+    let watts = get(Metric::POWER).map(|watts| format!("{watts:.1} W"));
+    let clock = get(Metric::FREQUENCY).map(|megahertz| format!("{megahertz:.0} MHz"));
+    let p50 = model.map(|(_, model)| units::nanos(model.p50_ns as f64));
+    let mut plots = [
+        plot("Temperature", celsius, Color::Red, device.map(|device| &device.temperature)),
+        plot("Power", watts, Color::Yellow, device.map(|device| &device.power)),
+        plot("Frequency", clock, Color::Cyan, device.map(|device| &device.frequency)),
+        plot("Inference, ms", p50, Color::Green, model.map(|(_, model)| &model.latency)),
+    ];
+    if get(Metric::THROTTLE_REASONS).is_some_and(|reasons| reasons != 0.0) {
+        plots[2].detail = "throttled".into();
+    }
+    plots[3].detail = model.map(|(name, _)| printable(name).into()).unwrap_or_default();
+
+    let times = bounds(plots.iter().flat_map(|plot| &plot.points).map(|(time, _)| *time));
+    let areas: [Rect; 4] = Layout::vertical([Constraint::Fill(1); 4]).areas(charts);
+    for (plot, area) in plots.iter().zip(areas) {
+        draw_plot(frame, area, plot, times.unwrap_or_default());
+    }
+    if let Some(times) = times {
+        draw_axis(frame, axis, times);
+    }
+    let [events, compiles] =
+        Layout::horizontal([Constraint::Fill(3), Constraint::Fill(2)]).spacing(1).areas(lists);
+    frame.render_widget(list("Alerts and events ", &node.events), events);
+    frame.render_widget(list("Compiles ", &node.compiles), compiles);
+}
+
+fn heading(fleet: &Fleet, name: &str, node: &Node, device: &str) -> Vec<Line<'static>> {
+    let state = fleet.state(node);
+    let link = format!(
+        "seen {} ago, lost {} ({:.1}%)  ",
+        age(fleet.silence(node)),
+        units::count(node.lost, "record"),
+        node.loss_percent()
+    );
+    let safe = |text: &str| Span::from(printable(text).into_owned());
+    let status = safe(&format!("  {} {}", state.label(), problems(fleet, node))).fg(state.color());
+    vec![Line::from(vec![safe(name).bold(), status]), Line::from(vec![link.dim(), safe(device)])]
+}
+
+fn bounds(values: impl Iterator<Item = f64>) -> Option<[f64; 2]> {
+    values.map(|value| [value; 2]).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
+}
+
+fn draw_plot(frame: &mut Frame<'_>, area: Rect, plot: &Plot, times: [f64; 2]) {
+    let columns = [Constraint::Length(GUTTER - 7), Constraint::Length(6), Constraint::Fill(1)];
+    let [title, scale, chart] = Layout::horizontal(columns).areas(area);
+    let latest =
+        plot.latest.as_deref().map_or("no reading".dim(), |text| text.fg(plot.color).bold());
+    let lines = vec![Line::from(plot.title), latest.into(), plot.detail.as_str().dim().into()];
+    frame.render_widget(Paragraph::new(lines), title);
+    let block = Block::new().borders(Borders::LEFT).border_style(plot.color);
+    let Some([low, high]) = bounds(plot.points.iter().map(|(_, value)| *value)) else {
+        return frame.render_widget(block, chart);
+    };
+    // Without a least range, the noise of a steady reading would fill the plot.
+    let margin = ((high.abs() * 0.05).max(0.01) - (high - low)).max(0.0) / 2.0;
+    let values = [if low < 0.0 { low - margin } else { (low - margin).max(0.0) }, high + margin];
+    let label = |value: f64| {
+        let decimals = usize::from(value.abs() < 100.0) + usize::from(value.abs() < 10.0);
+        Line::from(format!("{value:.decimals$}")).right_aligned().fg(plot.color).dim()
+    };
+    let mut labels = vec![Line::default(); area.height.into()];
+    labels.last_mut().into_iter().for_each(|line| *line = label(values[0]));
+    labels.first_mut().into_iter().for_each(|line| *line = label(values[1]));
+    frame.render_widget(Paragraph::new(labels), scale);
+
+    let mut steps: Vec<_> = plot.points.windows(2).map(|pair| pair[1].0 - pair[0].0).collect();
+    steps.sort_by(f64::total_cmp);
+    let longest = steps.get(steps.len() / 2).map_or(0.0, |usual| usual * GAP);
+    let canvas = Canvas::default().marker(Marker::Braille).block(block).y_bounds(values);
+    let canvas = canvas.x_bounds([times[0].min(times[1] - 1.0), times[1]]).paint(|context| {
+        context.draw(&canvas::Points { coords: &plot.points, color: plot.color });
+        for pair in plot.points.windows(2).filter(|pair| pair[1].0 - pair[0].0 <= longest) {
+            context
+                .draw(&canvas::Line::new(pair[0].0, pair[0].1, pair[1].0, pair[1].1, plot.color));
+        }
+    });
+    frame.render_widget(canvas, chart);
+}
+
+fn draw_axis(frame: &mut Frame<'_>, area: Rect, [start, end]: [f64; 2]) {
+    let [_, area] =
+        Layout::horizontal([Constraint::Length(GUTTER), Constraint::Fill(1)]).areas(area);
+    let format = if end - start < 86_400e3 { "%T" } else { "%F %R" };
+    let label = |millis: f64| Line::from(clock(UnixMillis(millis as i64), format)).dim();
+    frame.render_widget(label(start), area);
+    frame.render_widget(label(start.midpoint(end)).centered(), area);
+    frame.render_widget(label(end).right_aligned(), area);
+}
+
+/// A time in UTC.
+pub(super) fn clock(time: UnixMillis, format: &str) -> String {
+    jiff::Timestamp::from_millisecond(time.0)
+        .map_or("?".into(), |time| time.strftime(format).to_string())
+}
+
+fn list(title: &'static str, lines: &VecDeque<fleet::Line>) -> Paragraph<'static> {
+    let line = |line: &fleet::Line| {
+        let text = Span::from(printable(&line.text).into_owned());
+        Line::from(vec![clock(line.time, "%T ").dim(), if line.bad { text.red() } else { text }])
+    };
+    let block = Block::new().borders(Borders::TOP).title(title.bold());
+    Paragraph::new(lines.iter().map(line).collect::<Vec<_>>()).block(block)
+}

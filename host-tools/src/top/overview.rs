@@ -1,0 +1,114 @@
+//! The fleet table.
+
+use std::time::Duration;
+
+use emberwire_schema::Metric;
+use emberwire_schema::text::printable;
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Rect};
+use ratatui::style::{Color, Style, Stylize};
+use ratatui::text::Line;
+use ratatui::widgets::{Row, Table};
+
+use super::fleet::{Fleet, Node, State};
+use crate::units;
+
+/// Titles as [`crate::table::Table`] takes them, and widths. Those without one share the rest.
+pub(super) const COLUMNS: [(&str, u16); 10] = [
+    ("NODE", 0),
+    ("STATE", 6),
+    (">°C", 5),
+    (">WATTS", 5),
+    (">MHZ", 4),
+    (">BUSY", 4),
+    (">INFER", 7),
+    (">LOSS", 5),
+    (">SEEN", 4),
+    ("PROBLEMS", 0),
+];
+
+impl State {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Failed => "FAILED",
+            Self::Alert => "ALERT",
+            Self::Stale => "STALE",
+            Self::Ok => "ok",
+        }
+    }
+
+    pub fn color(self) -> Color {
+        match self {
+            Self::Failed => Color::Red,
+            Self::Alert => Color::Yellow,
+            Self::Stale => Color::Magenta,
+            Self::Ok => Color::Green,
+        }
+    }
+}
+
+pub(super) fn age(age: Duration) -> String {
+    match age.as_secs() {
+        seconds @ ..100 => format!("{seconds}s"),
+        seconds @ ..6000 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds @ ..86_400_000 => format!("{}d", seconds / 86_400),
+        seconds => format!("{}y", seconds / 31_557_600),
+    }
+}
+
+/// What is wrong with a node, with its silence first.
+pub(super) fn problems(fleet: &Fleet, node: &Node) -> String {
+    let stale = fleet.is_stale(node) && fleet.state(node) != State::Stale;
+    let all =
+        stale.then(|| "stale".into()).into_iter().chain(node.problems().map(|(_, what)| what));
+    all.collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn cells(fleet: &Fleet, name: &str, node: &Node) -> [String; 10] {
+    let main = |metric| node.main_device().and_then(|(_, device)| device.get(metric));
+    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+    let slowest = node.models.values().map(|model| model.p50_ns).max();
+    let loss = node.loss_percent();
+    [
+        name.into(),
+        fleet.state(node).label().into(),
+        or_dash(node.celsius().map(|celsius| format!("{celsius:.1}"))),
+        or_dash(main(Metric::POWER).map(|watts| format!("{watts:.*}", usize::from(watts < 999.0)))),
+        or_dash(main(Metric::FREQUENCY).map(|megahertz| format!("{megahertz:.0}"))),
+        or_dash(main(Metric::UTILIZATION).map(|percent| format!("{percent:.0}%"))),
+        or_dash(slowest.map(|nanos| units::nanos(nanos as f64))),
+        format!("{loss:.*}%", usize::from(node.lost > 0 && loss < 99.0)),
+        age(fleet.silence(node)),
+        problems(fleet, node),
+    ]
+}
+
+/// Draws as many rows as fit, with the `selected` node's among them.
+pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, fleet: &Fleet, selected: Option<&str>) {
+    let aligned = |n: usize, text: &str| {
+        let line = Line::from(printable(text).into_owned());
+        if COLUMNS[n].0.starts_with('>') { line.right_aligned() } else { line }
+    };
+    let ranked = fleet.ranked();
+    let selected = ranked.iter().position(|(name, _)| Some(&***name) == selected).unwrap_or(0);
+    let page = usize::from(area.height.saturating_sub(1)).max(1);
+    let visible = ranked.iter().enumerate().skip(selected / page * page).take(page);
+    let rows = visible.map(|(n, (name, node))| {
+        let color = fleet.state(node).color();
+        let cells =
+            cells(fleet, name, node).into_iter().enumerate().map(|(column, text)| match column {
+                1 | 9 => aligned(column, &text).fg(color),
+                2..=6 if fleet.is_stale(node) => aligned(column, &text).dim(),
+                _ => aligned(column, &text),
+            });
+        Row::new(cells).style(if n == selected { Style::new().reversed() } else { Style::new() })
+    });
+    let titles =
+        COLUMNS.iter().enumerate().map(|(n, (title, _))| aligned(n, title.trim_start_matches('>')));
+    let longest = ranked.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+    let mut widths = COLUMNS.map(|(_, width)| Constraint::Length(width));
+    widths[0] = Constraint::Length((longest as u16).min(area.width.saturating_sub(60)).max(4));
+    widths[9] = Constraint::Fill(1);
+    frame.render_widget(Table::new(rows, widths).header(Row::new(titles).bold()), area);
+}

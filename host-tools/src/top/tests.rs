@@ -1,0 +1,105 @@
+//! What the two pages show.
+
+use emberwire_schema::pb::v1::{self, event::Kind};
+use emberwire_schema::pb::xla::compilation_log_entry::CompilationStage as Stage;
+use emberwire_schema::{Body, Metric, Record};
+use ratatui::Terminal;
+use ratatui::backend::TestBackend;
+use ratatui::crossterm::event::KeyCode;
+
+use super::*;
+use crate::testing::{compilation, entry, event, record, sample_of};
+
+fn fleet(records: impl IntoIterator<Item = Record>) -> Fleet {
+    let mut fleet = Fleet::new(false, Duration::from_secs(60));
+    records.into_iter().for_each(|record| fleet.add(record.clone(), record.time));
+    fleet
+}
+
+fn reading(node: &str, second: i64, celsius: i32, healthy: bool) -> Record {
+    let readings = [
+        (Metric::TEMPERATURE_GPU, (celsius * 1000).into()),
+        (Metric::POWER, 7500.into()),
+        (Metric::FREQUENCY, 0.into()),
+        (Metric::MEMORY_OK, i32::from(healthy).into()),
+    ];
+    record(node, second * 1000, sample_of("gpu", &readings))
+}
+
+fn screen(fleet: &Fleet, keys: &[KeyCode], (width, height): (u16, u16)) -> Vec<String> {
+    let mut view = View::default();
+    assert!(keys.iter().all(|key| view.press((*key).into(), fleet)));
+    let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
+    let frame = terminal.draw(|frame| view.draw(frame, fleet, "")).unwrap();
+    let line = |y| (0..width).map(|x| frame.buffer[(x, y)].symbol()).collect();
+    (0..height).map(line).collect()
+}
+
+#[test]
+fn the_worst_come_first_and_the_silent_are_stale() {
+    let fleet = fleet([
+        reading("cool", 100, 40, true),
+        reading("warm", 100, 70, true),
+        reading("silent", 30, 30, true),
+        reading("broken", 100, 20, false),
+        record("alarmed", 99_000, event(Kind::AlertRaised, "hot")),
+        // A backlog is history: it neither clears the alert nor heats the node.
+        record("alarmed", 5000, event(Kind::AlertCleared, "hot")),
+        reading("cool", 5, 99, false),
+    ]);
+    let words = |line: &String| line.split_whitespace().collect::<Vec<_>>().join(" ");
+    let lines: Vec<_> = screen(&fleet, &[], (80, 24)).iter().map(words).collect();
+    let expected = [
+        "emberwire 5 nodes 1 failed 1 alert 1 stale 1970-01-01 00:01:40 UTC",
+        "NODE STATE °C WATTS MHZ BUSY INFER LOSS SEEN PROBLEMS",
+        "broken FAILED 20.0 7.5 0 - - 0% 0s memory unhealthy",
+        "alarmed ALERT - - - - - 0% 1s hot",
+        "silent STALE 30.0 7.5 0 - - 0% 70s",
+        "warm ok 70.0 7.5 0 - - 0% 0s",
+        "cool ok 40.0 7.5 0 - - 0% 0s",
+    ];
+    assert_eq!(lines[..7], expected);
+}
+
+#[test]
+fn a_node_page_fits_80_by_24_and_no_size_breaks_it() {
+    let latency = Some(v1::Latency { p50_ns: 2_500_000, ..Default::default() });
+    let result = v1::Inference { model: "cnn".into(), latency, ..Default::default() };
+    let loss = v1::Loss { records: 36, ..Default::default() };
+    let others = [
+        record("box", 9000, Body::Inference { device: "cpu:0".into(), result }),
+        record("box", 9000, event(Kind::AlertRaised, "hot\x1b[2J")),
+        record("box", 9000, Body::Loss { device: String::new(), loss }),
+        compilation(&entry("jit_f", Stage::HloPasses, 8000, 100)),
+        compilation(&entry("jit_f", Stage::EndToEnd, 9000, 1200)),
+    ];
+    let fleet = fleet((0..60).map(|n| reading("box", n, 30 + n as i32, true)).chain(others));
+    let page = screen(&fleet, &[KeyCode::Enter], (80, 24)).join("\n");
+    for text in [
+        "89.0 °C",
+        "7.5 W",
+        "0 MHz",
+        "2.50 ms",
+        r"ALERT hot\u{1b}[2J",
+        "lost 36 records (36.0%)",
+        "1.20 s jit_f",
+        "00:00:59",
+    ] {
+        assert!(page.contains(text), "no {text} in\n{page}");
+    }
+    assert!(!page.contains("(passes)") && page.contains(|c| ('⠁'..='⣿').contains(&c)), "{page}");
+    for size in [(0, 0), (1, 1), (10, 3), (22, 9), (300, 100)] {
+        assert_eq!(
+            screen(&fleet, &[KeyCode::Enter, KeyCode::Tab], size).len(),
+            usize::from(size.1)
+        );
+        assert_eq!(screen(&fleet, &[KeyCode::End], size).len(), usize::from(size.1));
+    }
+}
+
+#[test]
+fn the_selection_scrolls_the_table() {
+    let fleet = fleet((0..100).map(|n| reading(&format!("node-{n}"), 0, n, true)));
+    let page = screen(&fleet, &[KeyCode::End], (80, 24)).join("\n");
+    assert!(page.contains("node-0 ") && !page.contains("node-99"), "{page}");
+}
