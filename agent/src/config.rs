@@ -166,6 +166,24 @@ mod tests {
     }
 
     #[test]
+    fn the_example_is_valid_and_shows_every_key() {
+        let example = include_str!("../deploy/agent.toml");
+        Config::parse(example).unwrap();
+        let lines = example.lines().map(|line| line.strip_prefix('#').unwrap_or(line));
+        let settings: Vec<_> = lines.filter(|line| !line.starts_with([' ', '#'])).collect();
+        Config::parse(&settings.join("\n")).unwrap();
+
+        let not_for_a_service = ["config", "count", "replay", "model-input", "model-expected"];
+        let command = Config::augment_args(clap::Command::new("run"));
+        for key in command.get_arguments().filter_map(clap::Arg::get_long) {
+            let shown =
+                |line: &&str| line.split(' ').next().unwrap().trim_matches(['[', ']']) == key;
+            let is_shown = settings.iter().any(shown);
+            assert!(is_shown || not_for_a_service.contains(&key), "agent.toml lacks {key}");
+        }
+    }
+
+    #[test]
     fn a_file_saved_on_windows_is_read() {
         let config = Config::parse("\u{feff}# note\r\ninterval = \"250ms\"\r\n").unwrap();
         assert_eq!(config.interval, Some(Period(Duration::from_millis(250))));

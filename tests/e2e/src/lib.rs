@@ -7,6 +7,7 @@ mod build;
 mod net;
 mod process;
 mod pty;
+mod sim_box;
 pub mod tools;
 mod tvm_models;
 mod wait;
@@ -20,6 +21,7 @@ pub use net::{free_tcp_addr, free_udp_addr, wait_for_udp_listener};
 pub use process::{Finished, Process, Run};
 pub use pty::{NullModem, Pty};
 pub use rustix::process::Signal;
+pub use sim_box::{SimBox, children_of};
 pub use wait::{DEADLINE, wait_for, wait_until};
 
 /// The top folder of the checkout.

@@ -1,4 +1,5 @@
 //! End-to-end tests of the real binaries: one module for each topic, linked once.
 
+mod devices;
 mod support;
 mod xla_dump;

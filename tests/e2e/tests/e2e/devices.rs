@@ -1,0 +1,50 @@
+//! The agent's devices, through real Level Zero loaders and the simulated driver.
+
+mod deploy;
+mod grpc;
+mod probe;
+
+use emberwire_e2e::tools::Loader;
+
+const LOADERS: [Loader; 2] = [Loader::Current, Loader::Legacy];
+
+/// Where the simulated driver puts its first two devices.
+const FIRST: &str = "0000:03:00.0";
+const SECOND: &str = "0000:04:00.0";
+
+/// A card whose every reading is told.
+const TOLD: &str = "
+[[device]]
+temperatures = { global = 61.5, gpu = 58.333333333333336, memory = -0.125, global-min = 20 }
+memory-bytes = 17179869184
+memory-used-mib = 1234
+watts = 87.25
+busy-percent = 42.5
+mhz = 2050
+throttle-reasons = 64
+correctable-errors = 7
+uncorrectable-errors = 3
+";
+
+/// What [`TOLD`] must give.
+const TOLD_READINGS: [(&str, f64); 19] = [
+    ("temperature_global_c", 61.5),
+    ("temperature_gpu_c", 58.333333333333336),
+    ("temperature_memory_c", -0.125),
+    ("memory_size_bytes", 17179869184.0),
+    ("memory_ok", 1.0),
+    ("bus_ok", 1.0),
+    ("soc_ok", 1.0),
+    ("health_error", 0.0),
+    ("temperature_error", 0.0),
+    ("memory_error", 0.0),
+    ("power_w", 87.25),
+    ("utilization_percent", 42.5),
+    ("frequency_mhz", 2050.0),
+    ("memory_used_mib", 1234.0),
+    ("throttle_reasons", 64.0),
+    ("errors_correctable", 7.0),
+    ("errors_uncorrectable", 3.0),
+    ("pcie_generation", 4.0),
+    ("pcie_width", 16.0),
+];

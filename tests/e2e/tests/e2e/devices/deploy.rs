@@ -1,0 +1,63 @@
+//! The files of `agent/deploy`, and the agent's side of systemd's protocol.
+
+use std::fs;
+use std::os::unix::net::UnixDatagram;
+use std::process::Command;
+
+use emberwire_e2e::{DEADLINE, Run, SimBox, agent, agent_path, root};
+
+fn deployed(name: &str) -> String {
+    fs::read_to_string(root().join("agent/deploy").join(name)).unwrap()
+}
+
+#[test]
+#[ignore = "needs systemd-analyze"]
+fn systemd_finds_the_unit_valid_and_hardened() {
+    let dir = tempfile::tempdir().unwrap();
+    let unit = dir.path().join("emberwire-agent.service");
+    let text = deployed("emberwire-agent.service");
+    let installed = text.replace("/usr/local/bin/emberwire-agent", agent_path().to_str().unwrap());
+    fs::write(&unit, installed).unwrap();
+    let analyze =
+        |args: &[&str]| Command::new("systemd-analyze").args(args).arg(&unit).run().success();
+    // A key that systemd does not know is only a warning.
+    let warnings = analyze(&["verify"]).stderr;
+    assert!(!warnings.contains("emberwire-agent.service"), "{warnings}");
+    analyze(&["security", "--offline=true", "--threshold=30"]);
+}
+
+#[test]
+fn systemd_is_told_of_readiness_life_and_the_end() {
+    let sim = SimBox::without_level_zero();
+    let systemd = UnixDatagram::bind(sim.path("notify")).unwrap();
+    systemd.set_read_timeout(Some(DEADLINE)).unwrap();
+    let next = || {
+        let mut message = [0; 64];
+        let length = systemd.recv(&mut message).unwrap();
+        String::from_utf8_lossy(&message[..length]).trim().to_owned()
+    };
+    let mut run = sim.agent("run");
+    run.arg("--config").arg(root().join("agent/deploy/agent.toml"));
+    run.arg("--to").arg(sim.path("capture.ew"));
+    let agent = run.env("NOTIFY_SOCKET", sim.path("notify")).env("WATCHDOG_USEC", "600000").start();
+    assert_eq!([next(), next(), next()], ["READY=1", "WATCHDOG=1", "WATCHDOG=1"]);
+    agent.terminate().success();
+    assert_eq!(
+        std::iter::repeat_with(next).find(|said| said != "WATCHDOG=1").unwrap(),
+        "STOPPING=1"
+    );
+}
+
+#[test]
+fn the_manifests_command_takes_the_arguments_of_intels_manifests() {
+    let manifest = deployed("sidecar-patch.yaml");
+    let command = manifest.lines().find_map(|line| line.trim().strip_prefix("command:")).unwrap();
+    let command: Vec<String> = serde_json::from_str(command).unwrap();
+    assert!(manifest.contains(&format!("mountPath: {}\n", command[0])));
+
+    let dir = tempfile::tempdir().unwrap();
+    let socket = format!("-socket={}", dir.path().join("server.sock").display());
+    let sidecar = agent().args(&command[1..]).args(["-v=2", "-wsl", &socket]).start();
+    sidecar.wait_for_stderr("listening on");
+    sidecar.terminate().success();
+}
