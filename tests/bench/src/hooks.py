@@ -1,6 +1,6 @@
-"""Prints the CPU seconds of one compile without and with the hook, one pair a line.
+"""Prints four CPU times a line: a compile without and with the hook, then a hollow one likewise.
 
-Arguments: WORKLOAD PAIRS. The time includes encoding and delivery, on the hook's own thread.
+Arguments: WORKLOAD ROUNDS. The times include encoding and delivery, on the hook's own thread.
 """
 
 import contextlib
@@ -35,15 +35,24 @@ def relay_cnn():
 
 
 def tvm_workload(build):
-    def measure(hooked):
-        return cpu_time(build, emberwire.record_tvm("cnn") if hooked else contextlib.nullcontext())
+    import tvm
 
-    return measure
+    profiler = tvm.instrument.PassTimingInstrument()
+    with tvm.transform.PassContext(instruments=[profiler]):
+        build()
+        count = len(profiler.render().splitlines())
+    empty_passes = tvm.transform.Sequential([tvm.transform.Sequential([])] * (count - 1))
+    module = tvm.IRModule({})
+
+    def measure(work, hooked):
+        return cpu_time(work, emberwire.record_tvm("cnn") if hooked else contextlib.nullcontext())
+
+    return measure, build, lambda: empty_passes(module)
 
 
 def jax_layer(passes):
     import jax
-    from jax._src import monitoring
+    from jax._src import dispatch, monitoring
 
     emberwire.record_jax(passes=passes)
     lists = [
@@ -53,21 +62,29 @@ def jax_layer(passes):
     ]
     ours = [listeners[:] for listeners in lists]
 
-    def measure(hooked):
+    def measure(work, hooked):
         for listeners, own in zip(lists, ours):
             listeners[:] = own if hooked else []
-        jax.clear_caches()
+        return cpu_time(work, contextlib.nullcontext())
+
+    def compile():
+        # A new function each time, so that no cache serves it.
         layer = jax.jit(lambda x: jax.nn.softmax(jax.nn.relu(x @ x)))
-        return cpu_time(layer.lower(np.ones((32, 32), "float32")).compile, contextlib.nullcontext())
+        layer.lower(np.ones((32, 32), "float32")).compile()
 
-    return measure
+    def only_events():
+        with dispatch.log_elapsed_time("", "jit(layer)", dispatch.BACKEND_COMPILE_EVENT):
+            pass
+
+    # A profile cannot be had without the compile.
+    return measure, compile, compile if passes else only_events
 
 
-def cpu_time(compile, context):
+def cpu_time(work, context):
     gc.collect()
     start = time.process_time()
     with context:
-        compile()
+        work()
     emberwire.flush()
     return time.process_time() - start
 
@@ -79,9 +96,10 @@ WORKLOADS = {
     "jax-passes": lambda: jax_layer(passes=True),
 }
 
-measure = WORKLOADS[sys.argv[1]]()
-measure(hooked=False)
-for pair in range(int(sys.argv[2])):
+measure, real, hollow = WORKLOADS[sys.argv[1]]()
+measure(real, hooked=False)
+for turn in range(int(sys.argv[2])):
     # Alternating the order cancels drift.
-    times = {hooked: measure(hooked) for hooked in ([False, True] if pair % 2 else [True, False])}
-    print(times[False], times[True])
+    order = [False, True] if turn % 2 else [True, False]
+    times = {(n, on): measure(work, on) for on in order for n, work in enumerate([real, hollow])}
+    print(*(times[key] for key in sorted(times)))

@@ -1,4 +1,7 @@
 //! What the Python hooks add to a compile, in CPU time, against the same compile without them.
+//!
+//! Two runs of a real compile differ by more than the hook costs. So the cost is also taken from a
+//! hollow compile, which calls the hook as often as the real one but does no work in between.
 
 use std::io::BufReader;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -13,13 +16,16 @@ use emberwire_schema::xla::EntryReader;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Pairs of compiles, one with the hook and one without, for each workload
-    #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(10..))]
-    pairs: u32,
+    /// How often each compile is run with the hook, and without
+    #[arg(long, default_value_t = 40, value_parser = clap::value_parser!(u32).range(10..))]
+    rounds: u32,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    println!("{:<28} {:>10} {:>8} {:>18}", "compile", "CPU time", "added", "95% interval");
+    println!(
+        "{:<28} {:>8} {:>8} {:>7}   real compiles, 95% interval",
+        "", "compile", "hook", "added"
+    );
     for (title, python, workload) in [
         ("TVM 0.27, Relax CNN", Tvm::Ffi.python(), "relax"),
         ("TVM 0.19, Relax CNN", Tvm::Classic.python(), "relax"),
@@ -27,17 +33,20 @@ pub fn run(options: &Options) -> Result<()> {
         ("JAX, one layer", tools::python(), "jax"),
         ("JAX, one layer, passes=True", tools::python(), "jax-passes"),
     ] {
-        let pairs = measure(python, workload, options.pairs)?;
-        let [_, plain, _] = median(pairs.iter().map(|[plain, _]| plain * 1e3));
-        let [low, added, high] =
-            median(pairs.iter().map(|[plain, with]| (with / plain - 1.) * 1e2));
-        println!("{title:<28} {plain:>7.0} ms {added:>+7.1}% {low:>+8.1}% to {high:>+4.1}%");
+        let rounds = measure(python, workload, options.rounds)?;
+        let [_, compile, _] = median(rounds.iter().map(|[plain, ..]| plain * 1e3));
+        let [_, hook, _] = median(rounds.iter().map(|[.., plain, hooked]| (hooked - plain) * 1e3));
+        let [low, _, high] = median(rounds.iter().map(|[plain, hooked, ..]| hooked / plain - 1.0));
+        let [added, low, high] = [hook / compile, low, high].map(|share| share * 100.0);
+        println!(
+            "{title:<28} {compile:>5.0} ms {hook:>5.1} ms {added:>6.1}%   {low:+.1}% to {high:+.1}%"
+        );
     }
     Ok(())
 }
 
-/// Seconds without and with the hook, which delivers to a socket of ours.
-fn measure(mut python: Command, workload: &str, pairs: u32) -> Result<Vec<[f64; 2]>> {
+/// The lines of `hooks.py`, whose hook delivers to a socket of ours.
+fn measure(mut python: Command, workload: &str, rounds: u32) -> Result<Vec<[f64; 4]>> {
     let dir = tempfile::tempdir()?;
     let socket = dir.path().join("ingest.sock");
     let listener = UnixListener::bind(&socket)?;
@@ -47,13 +56,13 @@ fn measure(mut python: Command, workload: &str, pairs: u32) -> Result<Vec<[f64; 
         listener.incoming().flatten().map(entries).take_while(|count| *count > 0).count()
     });
     python.current_dir(root().join("agent/python/examples")).env("EMBERWIRE_TO", &socket);
-    python.args(["-c", include_str!("hooks.py"), workload, &pairs.to_string()]);
+    python.args(["-c", include_str!("hooks.py"), workload, &rounds.to_string()]);
     let output = python.start().wait_at_most(Duration::from_secs(3600)).success().text();
     UnixStream::connect(&socket)?;
-    ensure!(compiles.join().ok() == Some(pairs as usize), "not every compile was delivered");
+    ensure!(compiles.join().ok() == Some(2 * rounds as usize), "not every compile was delivered");
     let parse = |line: &str| {
-        let (plain, with) = line.split_once(' ')?;
-        Some([plain.parse().ok()?, with.parse().ok()?])
+        let times: Result<Vec<f64>, _> = line.split(' ').map(str::parse).collect();
+        times.ok()?.try_into().ok()
     };
     output.lines().map(|line| parse(line).with_context(|| format!("bad line {line:?}"))).collect()
 }
@@ -63,5 +72,5 @@ fn median(values: impl Iterator<Item = f64>) -> [f64; 3] {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
     let (middle, reach) = (values.len() / 2, (values.len() as f64).sqrt().round() as usize);
-    [middle - reach, middle, middle + reach].map(|rank| values[rank])
+    [middle - reach - 1, middle, middle + reach].map(|rank| values[rank])
 }

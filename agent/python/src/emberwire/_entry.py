@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 _MODULE_IDS = itertools.count(1)
 _UNKNOWN_TASK = -1
+_BYTES = [bytes([value]) for value in range(0x80)]
 
 
 class Stage(enum.IntEnum):
@@ -93,17 +94,19 @@ def _pass(run: Pass, stage_end: int) -> bytes:
     fields = (
         _string(2, run.name)
         + _time(3, run.end - run.start)
-        + _nested(5, _string(1, "start_ns") + _integer(2, run.start - stage_end))
-        + _metric("depth", run.depth)
+        + _metric("start_ns", run.start - stage_end)
+        + _common_metric("depth", run.depth)
     )
     if run.thread is not None:
-        fields += _metric("thread", run.thread)
+        fields += _common_metric("thread", run.thread)
     return fields + _metric("failed", 1) if run.failed else fields
 
 
-@functools.lru_cache(maxsize=256)
 def _metric(key: str, value: int) -> bytes:
     return _nested(5, _string(1, key) + _integer(2, value))
+
+
+_common_metric = functools.lru_cache(maxsize=256)(_metric)
 
 
 @functools.cache
@@ -134,6 +137,8 @@ def _nested(number: int, content: bytes) -> bytes:
 
 
 def _varint(value: int) -> bytes:
+    if value <= 0x7F:
+        return _BYTES[value]
     groups = []
     while value > 0x7F:
         groups.append(value & 0x7F | 0x80)

@@ -9,10 +9,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from types import FrameType
 from typing import Any
 
-from . import _sink
+from . import _sink, _tvm_ctypes
 from ._entry import Compile
 from ._tvm_timeline import Timeline
 
@@ -73,7 +72,10 @@ class _Hooks:
 
     def __init__(self) -> None:
         self.tvm: Any = importlib.import_module("tvm")
-        self._instrument = self.tvm.instrument.pass_instrument(_Instrument)()
+        if _tvm_ctypes.is_used_by(self.tvm):
+            self._instrument = _tvm_ctypes.instrument(self.tvm, _before_pass, _after_pass)
+        else:
+            self._instrument = self.tvm.instrument.pass_instrument(_Instrument)()
         self._register = getattr(self.tvm, "register_global_func", None) or self.tvm.register_func
         builders = (f"target.build.{kind}" for kind in self.tvm.target.Target.list_kinds())
         self._builders = [name for name in builders if self.tvm.get_global_func(name, True)]
@@ -145,28 +147,30 @@ class _Instrument:
     """Called by TVM around each pass."""
 
     def run_before_pass(self, _module: Any, info: Any) -> None:
-        if (timeline := _CURRENT.timeline) is not None:
-            timeline.begin_pass(info, _caller())
+        _before_pass(info, str(info.name))
 
     def run_after_pass(self, _module: Any, info: Any) -> None:
-        if (timeline := _CURRENT.timeline) is not None:
-            timeline.end_pass(info)
+        _after_pass(info)
+
+
+def _before_pass(identity: object, name: str) -> None:
+    if (timeline := _CURRENT.timeline) is not None:
+        # Above the callback stands the frame that called into TVM.
+        timeline.begin_pass(identity, name, sys._getframe(1).f_back)
+
+
+def _after_pass(identity: object) -> None:
+    if (timeline := _CURRENT.timeline) is not None:
+        timeline.end_pass(identity)
 
 
 def _timed(build: Callable[..., Any]) -> Callable[..., Any]:
     def timed_build(*args: Any) -> Any:
-        start, caller = time.perf_counter_ns(), _caller()
+        start = time.perf_counter_ns()
         try:
             return build(*args)
         finally:
             if (timeline := _CURRENT.timeline) is not None:
-                timeline.generated_code(start, caller)
+                timeline.generated_code(start, sys._getframe())
 
     return timed_build
-
-
-def _caller() -> FrameType | None:
-    """The Python frame that called into TVM, seen from a function that TVM calls back."""
-    frame = sys._getframe(1).f_back
-    # Classic TVM's ctypes glue has a frame of its own, which lasts only for the callback.
-    return frame.f_back if frame and frame.f_code.co_name == "cfun" else frame

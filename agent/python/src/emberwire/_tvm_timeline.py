@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from types import FrameType
-from typing import Any
 
 from ._entry import Entry, Pass, Stage
 
@@ -16,13 +15,12 @@ _WRAPPERS = ("sequential", "pipeline")
 
 
 class _Run:
-    """A pass that has begun. `info` and `caller` are dropped when it ends."""
+    """A pass that has begun. It lets go of `identity` and `caller` when it ends."""
 
-    __slots__ = ("caller", "depth", "end", "failed", "info", "name", "start")
+    __slots__ = ("caller", "depth", "end", "failed", "identity", "name", "start")
 
-    def __init__(self, info: Any, caller: FrameType | None, depth: int) -> None:
-        self.info, self.caller, self.depth = info, caller, depth
-        self.name = str(info.name)
+    def __init__(self, identity: object, name: str, caller: FrameType | None, depth: int) -> None:
+        self.identity, self.name, self.caller, self.depth = identity, name, caller, depth
         self.failed = False
         self.start = self.end = time.perf_counter_ns()
 
@@ -39,20 +37,20 @@ class Timeline:
         self._start = self._end = time.perf_counter_ns()
         self._epoch = time.time_ns() - self._start
 
-    def begin_pass(self, info: Any, caller: FrameType | None) -> None:
+    def begin_pass(self, identity: object, name: str, caller: FrameType | None) -> None:
         """Notes the start of a pass, which the Python frame `caller` led to."""
         self._fail_abandoned(caller)
-        run = _Run(info, caller, len(self._running))
+        run = _Run(identity, name, caller, len(self._running))
         self._running.append(run)
         if len(self._runs) < MAX_PASSES:
             self._runs.append(run)
         else:
             self._omitted += 1
 
-    def end_pass(self, info: Any) -> None:
+    def end_pass(self, identity: object) -> None:
         """Notes the end of a pass. Any that are still running inside it have failed."""
         for depth in reversed(range(len(self._running))):
-            if self._running[depth].info.same_as(info):
+            if self._running[depth].identity == identity:
                 while len(self._running) > depth:
                     self._pop(failed=len(self._running) > depth + 1)
                 return
@@ -84,7 +82,7 @@ class Timeline:
     def _pop(self, *, failed: bool) -> None:
         run = self._running.pop()
         run.end, run.failed = time.perf_counter_ns(), failed
-        run.info = run.caller = None
+        run.identity = run.caller = None
 
     def _fail_abandoned(self, caller: FrameType | None) -> None:
         """A pass that fails gets no second callback, but the frame that called it is gone."""
