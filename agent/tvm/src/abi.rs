@@ -8,9 +8,9 @@ use std::sync::OnceLock;
 
 use libloading::os::unix::Library;
 
+use crate::Value;
 use crate::callback::Callback;
 use crate::{Abi, DType, Device, Error, Function, Module, Object, Result, Tensor, TensorView};
-use crate::{Arg, Value};
 
 /// The eight bytes of a value: `TVMValue`, and the union in `TVMFFIAny`.
 #[derive(Clone, Copy)]
@@ -187,7 +187,8 @@ fn text_value(bytes: Vec<u8>) -> Value {
     String::from_utf8(bytes).map_or_else(|error| Value::Bytes(error.into_bytes()), Value::Str)
 }
 
-fn arg_count(args: &[Arg<'_>]) -> i32 {
+#[inline]
+fn arg_count<T>(args: &[T]) -> i32 {
     // Claiming fewer arguments than were passed is harmless.
     args.len().try_into().unwrap_or(i32::MAX)
 }

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::{self, ThreadId};
 
 use crate::abi::{self, Any, Payload};
-use crate::{Error, Result, TensorView, TypeCode, Value};
+use crate::{Error, FromValue, Result, TensorView, TypeCode, Value};
 
 /// What a closure may fail with. Its caller gets the text as an [`Error::Raised`].
 pub type CallbackError = Box<dyn std::error::Error>;
@@ -40,10 +40,9 @@ impl<'a> Params<'a> {
     ///
     /// A tensor that is only lent, as kernels lend theirs, is copied. To write to one, use
     /// [`tensor`](Self::tensor).
-    pub fn get<T: TryFrom<Value, Error: Into<Error>>>(&self, index: usize) -> Result<T> {
+    pub fn get<T: FromValue>(&self, index: usize) -> Result<T> {
         // SAFETY: the runtime passed this argument, and it is valid during the call.
-        let value = unsafe { abi::backend().own(self.raw(index)?) }?;
-        value.try_into().map_err(Into::into)
+        T::from_value(unsafe { abi::backend().own(self.raw(index)?) }?)
     }
 
     /// A tensor argument in place, whether it is counted or lent.

@@ -1,6 +1,5 @@
 //! What can go wrong.
 
-use std::convert::Infallible;
 use std::io;
 use std::path::PathBuf;
 
@@ -130,10 +129,4 @@ pub enum ModuleError {
     /// The module loads, but holds nothing that [`Model`](crate::Model) can run.
     #[error("it holds no Relax VM model, graph-executor model or entry kernel; name a function")]
     NoModel,
-}
-
-impl From<Infallible> for Error {
-    fn from(never: Infallible) -> Self {
-        match never {}
-    }
 }

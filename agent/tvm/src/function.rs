@@ -1,7 +1,7 @@
 //! Calling a packed function.
 
 use crate::abi::{Any, Payload, classic, ffi};
-use crate::{Arg, Object, Result, Value};
+use crate::{Arg, FromValue, Object, Result, Value};
 
 /// A function of the runtime, of a module, or made from a Rust closure.
 ///
@@ -16,18 +16,19 @@ pub struct Function {
 impl Function {
     /// Calls the function with a tuple, or with a slice of [`Arg`] or [`Value`].
     ///
-    /// With a tuple, only strings and bytes allocate.
+    /// The result is converted to `T`: [`Value`] takes any, and `()` ignores it. With a tuple, only
+    /// strings and bytes allocate.
     #[inline(always)]
-    pub fn call(&self, args: impl Args) -> Result<Value> {
+    pub fn call<T: FromValue>(&self, args: impl Args) -> Result<T> {
         args.pass_to(self)
     }
 
-    #[inline(always)]
-    fn call_array<const N: usize>(&self, args: [Arg<'_>; N]) -> Result<Value> {
-        match self.entry {
+    #[inline(never)]
+    fn call_array<T: FromValue, const N: usize>(&self, args: [Arg<'_>; N]) -> Result<T> {
+        T::from_value(match self.entry {
             Some(entry) => ffi::call(self, entry, &args, &mut [Any::NULL; N]),
             None => classic::call(self, &args, &mut [Payload::ZERO; N], &mut [0; N]),
-        }
+        }?)
     }
 
     fn call_slice(&self, args: &[Arg<'_>]) -> Result<Value> {
@@ -53,19 +54,19 @@ impl<T: sealed::Sealed> Args for T {}
 
 mod sealed {
     pub trait Sealed {
-        fn pass_to(self, function: &super::Function) -> crate::Result<crate::Value>;
+        fn pass_to<T: crate::FromValue>(self, function: &super::Function) -> crate::Result<T>;
     }
 }
 
 impl sealed::Sealed for &[Arg<'_>] {
-    fn pass_to(self, function: &Function) -> Result<Value> {
-        function.call_slice(self)
+    fn pass_to<T: FromValue>(self, function: &Function) -> Result<T> {
+        T::from_value(function.call_slice(self)?)
     }
 }
 
 impl sealed::Sealed for &[Value] {
-    fn pass_to(self, function: &Function) -> Result<Value> {
-        function.call_slice(&self.iter().map(Arg::from).collect::<Vec<_>>())
+    fn pass_to<T: FromValue>(self, function: &Function) -> Result<T> {
+        function.call(&self.iter().map(Arg::from).collect::<Vec<_>>()[..])
     }
 }
 
@@ -73,8 +74,17 @@ macro_rules! tuples {
     ($(($($type:ident $index:tt),*))*) => {$(
         impl<'a, $($type: Into<Arg<'a>>),*> sealed::Sealed for ($($type,)*) {
             #[inline(always)]
-            fn pass_to(self, function: &Function) -> Result<Value> {
-                function.call_array([$(self.$index.into()),*])
+            fn pass_to<T: FromValue>(self, function: &Function) -> Result<T> {
+                let _args = ($(Into::<Arg<'a>>::into(self.$index),)*);
+                // Spelled out for each argument, so that the compiler settles all but the ABI.
+                match (function.entry, $(ffi::plain(_args.$index),)*) {
+                    #[allow(non_snake_case, reason = "each value is named after its type")]
+                    (Some(entry), $(Some($type),)*) => {
+                        // SAFETY: the values borrow only from the arguments, which outlive the call.
+                        unsafe { ffi::enter(function, entry, &[$($type),*]) }
+                    }
+                    _ => function.call_array([$(_args.$index),*]),
+                }
             }
         }
     )*};

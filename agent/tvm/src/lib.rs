@@ -9,7 +9,7 @@
 //! let tvm = Runtime::load()?;
 //!
 //! tvm.register("demo.add", |args| Ok(args.get::<i64>(0)? + args.get::<i64>(1)?))?;
-//! let sum: i64 = tvm.global("demo.add")?.call((40, 2))?.try_into()?;
+//! let sum: i64 = tvm.global("demo.add")?.call((40, 2))?;
 //! assert_eq!(sum, 42);
 //!
 //! let mut model = Model::load(tvm, "model.so", Device::cpu(0), None)?;
@@ -58,7 +58,7 @@ pub use object::Object;
 pub use runtime::{Abi, Runtime};
 pub use tensor::{Tensor, TensorView};
 pub use type_code::TypeCode;
-pub use value::{Arg, Handle, Value};
+pub use value::{Arg, FromValue, Handle, Value};
 
 /// The DLPack version, major and minor, whose tensor layout and codes this crate uses.
 pub const DLPACK_VERSION: (u32, u32) = (1, 3);

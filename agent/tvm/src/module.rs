@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use crate::{Abi, Error, Function, ModuleError, Object, Result, Runtime, Value, abi, library};
+use crate::{Abi, Error, FromValue, Function, ModuleError, Object, Result, Runtime, abi, library};
 
 /// A collection of functions. A clone is another reference, and equality is identity.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,10 +21,7 @@ impl Module {
     /// A function of this module, if it has one of that name; with `imports`, also of those that it
     /// imports.
     pub fn find(&self, name: &str, imports: bool) -> Result<Option<Function>> {
-        match abi::backend().module_function(self, name, imports)? {
-            Value::Null => Ok(None),
-            function => function.try_into().map(Some),
-        }
+        FromValue::from_value(abi::backend().module_function(self, name, imports)?)
     }
 
     /// The function that a module of one kernel was built from, whatever its name.

@@ -37,7 +37,7 @@ impl Object {
 
     /// The items, if this is a list or a tuple (TVM's `Array`).
     pub fn items(&self) -> Result<Vec<Value>> {
-        let len: i64 = abi::builtin("ArraySize")?.call((self,))?.try_into()?;
+        let len: i64 = abi::builtin("ArraySize")?.call((self,))?;
         let item = abi::builtin("ArrayGetItem")?;
         (0..len).map(|index| item.call((self, index))).collect()
     }

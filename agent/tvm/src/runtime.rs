@@ -228,7 +228,7 @@ impl Runtime {
         }
         const EXISTS: i32 = 0;
         let attribute = self.global("runtime.GetDeviceAttr")?;
-        match attribute.call((back_end.0, device.index, EXISTS))?.try_into()? {
+        match attribute.call((back_end.0, device.index, EXISTS))? {
             true => Ok(()),
             false => missing(format!("the {back_end} back end finds no such device")),
         }

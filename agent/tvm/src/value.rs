@@ -26,7 +26,8 @@ impl Handle {
 
 /// An owned value: the result of a function.
 ///
-/// `try_into` gives the Rust type, or [`Error::Type`].
+/// `try_into` gives the Rust type, or [`Error::Type`]. Where the kind is known, it is quicker to
+/// have [`Function::call`] return that type.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each is documented at its `TypeCode`")]
@@ -170,6 +171,38 @@ into!(Value {
     Object: Object;
 });
 
+/// A type that a result or a closure's argument can be taken as.
+pub trait FromValue: Sized {
+    /// Converts a value, or fails with [`Error::Type`].
+    fn from_value(value: Value) -> Result<Self, Error>;
+}
+
+impl FromValue for Value {
+    #[inline(always)]
+    fn from_value(value: Value) -> Result<Self, Error> {
+        Ok(value)
+    }
+}
+
+/// Ignores any value.
+impl FromValue for () {
+    #[inline(always)]
+    fn from_value(_: Value) -> Result<Self, Error> {
+        Ok(())
+    }
+}
+
+/// Takes null as `None`.
+impl<T: FromValue> FromValue for Option<T> {
+    #[inline]
+    fn from_value(value: Value) -> Result<Self, Error> {
+        match value {
+            Value::Null => Ok(None),
+            value => T::from_value(value).map(Some),
+        }
+    }
+}
+
 macro_rules! try_from {
     ($($variant:ident: $type:ty $(, $also:pat => $then:expr)?;)*) => {$(
         impl TryFrom<Value> for $type {
@@ -177,6 +210,13 @@ macro_rules! try_from {
 
             #[inline]
             fn try_from(value: Value) -> Result<Self, Error> {
+                Self::from_value(value)
+            }
+        }
+
+        impl FromValue for $type {
+            #[inline(always)]
+            fn from_value(value: Value) -> Result<Self, Error> {
                 match value {
                     Value::$variant(x) => Ok(x),
                     $($also => $then,)?

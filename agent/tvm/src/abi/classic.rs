@@ -11,7 +11,7 @@ pub(crate) use marshal::*;
 
 use super::{Any, Backend, Payload, builtin, c_string, global, slice, symbols};
 use crate::callback::Callback;
-use crate::{Abi, DType, Device, Error, Function, Module, Object, Result};
+use crate::{Abi, DType, Device, Error, FromValue, Function, Module, Object, Result};
 use crate::{Tensor, TensorView, Value};
 
 type Raw = *mut c_void;
@@ -95,11 +95,11 @@ fn is_boilerplate(line: &str) -> bool {
 /// # Safety
 ///
 /// That reference is to a value of type `code`.
-unsafe fn receive(code: i32, call: impl FnOnce(Out) -> i32) -> Result<Value> {
+unsafe fn receive<T: FromValue>(code: i32, call: impl FnOnce(Out) -> i32) -> Result<T> {
     let mut pointer = null_mut();
     check(call(&mut pointer))?;
     // SAFETY: the caller's promise.
-    unsafe { decode(code, Payload::pointer(pointer)) }
+    T::from_value(unsafe { decode(code, Payload::pointer(pointer)) }?)
 }
 
 impl Backend for Api {
@@ -108,19 +108,15 @@ impl Backend for Api {
     }
 
     fn version(&self) -> Option<String> {
-        let info = global("support.GetLibInfo").ok()?.call(()).ok()?;
-        let commit = builtin("MapGetItem").ok()?.call((&info, "GIT_COMMIT_HASH")).ok()?;
-        let commit = String::try_from(commit).ok().filter(|commit| commit != "NOT-FOUND")?;
-        Some(format!("git-{commit:.9}"))
+        let info: Value = global("support.GetLibInfo").ok()?.call(()).ok()?;
+        let commit: String = builtin("MapGetItem").ok()?.call((&info, "GIT_COMMIT_HASH")).ok()?;
+        (commit != "NOT-FOUND").then(|| format!("git-{commit:.9}"))
     }
 
     fn global(&self, name: &str) -> Result<Option<Function>> {
         let name = c_string(name)?;
         // SAFETY: the name outlives the call, which gives a function or null.
-        match unsafe { receive(FUNCTION, |out| (self.get_global)(name.as_ptr(), out)) }? {
-            Value::Null => Ok(None),
-            function => function.try_into().map(Some),
-        }
+        unsafe { receive(FUNCTION, |out| (self.get_global)(name.as_ptr(), out)) }
     }
 
     fn global_names(&self) -> Result<Vec<String>> {
@@ -150,15 +146,13 @@ impl Backend for Api {
             receive(FUNCTION, |out| {
                 (self.new_function)(trampoline, callback, Callback::finalize, out)
             })
-        }?
-        .try_into()
+        }
     }
 
     fn load_module(&self, path: &str) -> Result<Module> {
         let path = c_string(path)?;
         // SAFETY: the texts outlive the call, which gives a module.
-        unsafe { receive(MODULE, |out| (self.load_module)(path.as_ptr(), c"so".as_ptr(), out)) }?
-            .try_into()
+        unsafe { receive(MODULE, |out| (self.load_module)(path.as_ptr(), c"so".as_ptr(), out)) }
     }
 
     fn module_function(&self, module: &Module, name: &str, imports: bool) -> Result<Value> {
@@ -202,8 +196,7 @@ impl Backend for Api {
             receive(TENSOR, |out| {
                 (self.allocate)(shape.as_ptr(), ndim, code, bits, lanes, kind, index, out)
             })
-        }?
-        .try_into()
+        }
     }
 
     fn write(&self, tensor: &TensorView, bytes: &[u8]) -> Result<()> {

@@ -93,9 +93,9 @@ impl Backend for Api {
     }
 
     fn global_names(&self) -> Result<Vec<String>> {
-        let names: Function = global("ffi.FunctionListGlobalNamesFunctor")?.call(())?.try_into()?;
-        let count: i64 = names.call((-1,))?.try_into()?;
-        (0..count).map(|index| names.call((index,))?.try_into()).collect()
+        let names: Function = global("ffi.FunctionListGlobalNamesFunctor")?.call(())?;
+        let count: i64 = names.call((-1,))?;
+        (0..count).map(|index| names.call((index,))).collect()
     }
 
     fn set_global(&self, name: &str, function: &Function) -> Result<()> {
@@ -105,7 +105,7 @@ impl Backend for Api {
     }
 
     fn remove_global(&self, name: &str) -> Result<()> {
-        global("ffi.FunctionRemoveGlobal")?.call((name,)).map(drop)
+        global("ffi.FunctionRemoveGlobal")?.call((name,))
     }
 
     fn wrap(&self, callback: Callback) -> Result<Function> {
@@ -121,7 +121,7 @@ impl Backend for Api {
 
     fn load_module(&self, path: &str) -> Result<Module> {
         // `ffi.ModuleLoadFromFile` would choose the loader by the file's extension.
-        global("ffi.Module.load_from_file.so")?.call((path, "so"))?.try_into()
+        global("ffi.Module.load_from_file.so")?.call((path, "so"))
     }
 
     fn module_function(&self, module: &Module, name: &str, imports: bool) -> Result<Value> {
@@ -144,23 +144,23 @@ impl Backend for Api {
 
     fn allocate(&self, shape: &[i64], native: DType, device: Device) -> Result<Tensor> {
         let shape: Vec<_> = shape.iter().map(|&size| Arg::Int(size)).collect();
-        let shape = global("ffi.Shape")?.call(&shape[..])?;
-        global("runtime.TVMTensorAllocWithScope")?.call((&shape, native, device, ()))?.try_into()
+        let shape: Object = global("ffi.Shape")?.call(&shape[..])?;
+        global("runtime.TVMTensorAllocWithScope")?.call((&shape, native, device, ()))
     }
 
     fn write(&self, tensor: &TensorView, bytes: &[u8]) -> Result<()> {
         let args = (tensor, Handle(bytes.as_ptr().cast_mut().cast()), bytes.len() as i64);
-        global("runtime.TVMTensorCopyFromBytes")?.call(args).map(drop)
+        global("runtime.TVMTensorCopyFromBytes")?.call(args)
     }
 
     fn read(&self, tensor: &TensorView, bytes: &mut [u8]) -> Result<()> {
         let len = bytes.len() as i64;
         let args = (tensor, Handle(bytes.as_mut_ptr().cast()), len);
-        global("runtime.TVMTensorCopyToBytes")?.call(args).map(drop)
+        global("runtime.TVMTensorCopyToBytes")?.call(args)
     }
 
     fn synchronize(&self, device: Device) -> Result<()> {
-        global("runtime.Device_StreamSync")?.call((device, 0)).map(drop)
+        global("runtime.Device_StreamSync")?.call((device, 0))
     }
 
     fn retain(&self, object: &Object) {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::spec::{self, Spec};
 use super::{Executor, Target};
-use crate::{Abi, Error, Function, Module, Object, Result, Tensor, Value, abi};
+use crate::{Abi, Error, Function, Module, Object, Result, Tensor, abi};
 
 pub(super) struct Graph {
     target: Target,
@@ -55,16 +55,16 @@ impl Source {
     fn create(&self, Target { device, .. }: Target, debug: bool) -> Result<Module> {
         match self {
             Self::Factory { module, name } if debug => {
-                module.function("debug_create")?.call((&**name, device))?.try_into()
+                module.function("debug_create")?.call((&**name, device))
             }
-            Self::Factory { module, name } => module.function(name)?.call((device,))?.try_into(),
+            Self::Factory { module, name } => module.function(name)?.call((device,)),
             Self::Parts { kernels, json, params } => {
                 let suffix = if debug { "_debug" } else { "" };
                 let create = abi::global(&format!("tvm.graph_executor{suffix}.create"))?;
                 let executor: Module =
-                    create.call((&**json, kernels, device.kind.0, device.index))?.try_into()?;
+                    create.call((&**json, kernels, device.kind.0, device.index))?;
                 if let Some(params) = params {
-                    executor.function("load_params")?.call((&params[..],))?;
+                    executor.function("load_params")?.call::<()>((&params[..],))?;
                 }
                 Ok(executor)
             }
@@ -80,8 +80,8 @@ impl Source {
     }
 }
 
-fn keys(map: &Value) -> Result<Vec<String>> {
-    let pairs: Object = abi::builtin("MapItems")?.call((map,))?.try_into()?;
+fn keys(map: &Object) -> Result<Vec<String>> {
+    let pairs: Object = abi::builtin("MapItems")?.call((map,))?;
     pairs.items()?.into_iter().step_by(2).map(String::try_from).collect()
 }
 
@@ -98,14 +98,14 @@ impl Graph {
         let Some(source) = Source::detect(module, path, name)? else { return Ok(None) };
         let executor = source.create(target, false)?;
 
-        let info = executor.function("get_input_info")?.call(())?;
+        let info: Object = executor.function("get_input_info")?.call(())?;
         let weights = source.weights()?;
         let mut inputs = Vec::new();
         for name in keys(&abi::builtin("MapGetItem")?.call((&info, "shape"))?)? {
             if !weights.contains(&name) {
-                let index = executor.function("get_input_index")?.call((&*name,))?;
-                let slot = executor.function("get_input")?.call((&index,))?.try_into()?;
-                inputs.push((i64::try_from(index)?, Spec::of(name, &slot)));
+                let index: i64 = executor.function("get_input_index")?.call((&*name,))?;
+                let slot = executor.function("get_input")?.call((index,))?;
+                inputs.push((index, Spec::of(name, &slot)));
             }
         }
         inputs.sort_unstable_by_key(|(index, _)| *index);
@@ -118,7 +118,7 @@ impl Graph {
     fn feed(&self, executor: &Module) -> Result<()> {
         let set_input = executor.function("set_input")?;
         let mut inputs = self.specs.iter().zip(&self.inputs);
-        inputs.try_for_each(|(spec, input)| set_input.call((&*spec.name, input)).map(drop))
+        inputs.try_for_each(|(spec, input)| set_input.call((&*spec.name, input)))
     }
 }
 
@@ -157,23 +157,23 @@ impl Executor for Graph {
     }
 
     fn run(&mut self) -> Result<()> {
-        self.run.call(()).map(drop)
+        self.run.call(())
     }
 
     fn outputs(&self) -> Result<Vec<Tensor>> {
-        let count: i64 = self.executor.function("get_num_outputs")?.call(())?.try_into()?;
+        let count: i64 = self.executor.function("get_num_outputs")?.call(())?;
         let output = self.executor.function("get_output")?;
-        (0..count).map(|index| output.call((index,))?.try_into()).collect()
+        (0..count).map(|index| output.call((index,))).collect()
     }
 
     fn profile(&mut self) -> Result<Vec<(String, Duration)>> {
         let debug = self.source.create(self.target, true)?;
         self.feed(&debug)?;
-        let json: String = debug.function("profile_rpc")?.call(())?.try_into()?;
+        let json: String = debug.function("profile_rpc")?.call(())?;
         let report: Report = serde_json::from_str(&json)
             .map_err(|error| Error::Invalid(format!("cannot read TVM's profile: {error}")))?;
         let calls = report.calls.into_iter().filter(|call| call.name.string != "__nop");
-        let time = |call: &Call| Duration::from_nanos((call.duration.microseconds * 1e3) as u64);
-        Ok(calls.map(|call| (time(&call), call)).map(|(t, call)| (call.name.string, t)).collect())
+        let time = |elapsed: Elapsed| Duration::from_nanos((elapsed.microseconds * 1e3) as u64);
+        Ok(calls.map(|call| (call.name.string, time(call.duration))).collect())
     }
 }

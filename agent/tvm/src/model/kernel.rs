@@ -42,7 +42,7 @@ impl Kernel {
     }
 
     fn call(&self, args: &[Tensor]) -> Result<()> {
-        self.function.call(&args.iter().map(Arg::Tensor).collect::<Vec<_>>()[..]).map(drop)
+        self.function.call(&args.iter().map(Arg::Tensor).collect::<Vec<_>>()[..])
     }
 
     /// The inputs, followed by the buffers.

@@ -37,15 +37,22 @@ struct Factory {
 
 impl Factory {
     fn create(&self) -> Result<Module> {
-        let vm: Module = self.load.call(())?.try_into()?;
+        let vm: Module = self.load.call(())?;
         let (device, cpu) = (self.target.device, crate::Device::cpu(0));
         let initialize = vm.function("vm_initialization")?;
         let (kind, index) = (device.kind.0, device.index);
         if device == cpu {
-            initialize.call((kind, index, POOLED_ALLOCATOR))?;
+            initialize.call::<()>((kind, index, POOLED_ALLOCATOR))?;
         } else {
             // Shapes are computed on the last device, which must be the host.
-            initialize.call((kind, index, POOLED_ALLOCATOR, cpu.kind.0, 0, POOLED_ALLOCATOR))?;
+            initialize.call::<()>((
+                kind,
+                index,
+                POOLED_ALLOCATOR,
+                cpu.kind.0,
+                0,
+                POOLED_ALLOCATOR,
+            ))?;
         }
         Ok(vm)
     }
@@ -56,7 +63,8 @@ impl Factory {
         instrument: impl Fn(Params<'_>) -> Result<i32, CallbackError> + 'static,
     ) -> Result<Value> {
         let vm = self.create()?;
-        vm.function("set_instrument")?.call((&self.target.runtime.function(instrument)?,))?;
+        vm.function("set_instrument")?
+            .call::<()>((&self.target.runtime.function(instrument)?,))?;
         vm.function(&self.function)?.call(args)
     }
 
@@ -110,9 +118,9 @@ impl Vm {
         let factory = Factory { target, load, function: name.to_owned() };
         let vm = factory.create()?;
         let entry = vm.find(name, false)?.ok_or_else(|| Error::NoFunction(name.to_owned()))?;
-        let arity: i64 = vm.function("get_function_arity")?.call((name,))?.try_into()?;
+        let arity: i64 = vm.function("get_function_arity")?.call((name,))?;
         let parameter = vm.function("get_function_param_name")?;
-        let names = (0..arity).map(|index| parameter.call((name, index))?.try_into());
+        let names = (0..arity).map(|index| parameter.call((name, index)));
         let specs = factory.discover(names.collect::<Result<_>>()?);
         Ok(Some(Self { factory, _vm: vm, entry, specs, inputs: Vec::new(), result: Value::Null }))
     }

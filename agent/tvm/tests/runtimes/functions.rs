@@ -15,7 +15,7 @@ fn echo(tvm: Runtime) -> Function {
 /// Something of TVM's own that holds values.
 fn list(tvm: Runtime, items: &[Value]) -> Object {
     let name = if tvm.abi() == Abi::Classic { "runtime.Array" } else { "ffi.Array" };
-    tvm.global(name).unwrap().call(items).unwrap().try_into().unwrap()
+    tvm.global(name).unwrap().call(items).unwrap()
 }
 
 tests!(
@@ -28,9 +28,9 @@ tests!(
 
     fn a_global_of_the_runtime_is_called(case: &Case) {
         let enabled = case.tvm().global("runtime.RuntimeEnabled").unwrap();
-        assert_eq!(enabled.call(("cpu",)).unwrap(), Value::Bool(true));
-        assert_eq!(enabled.call(("vulkan",)).unwrap(), Value::Bool(false));
-        assert!(matches!(enabled.call((1, 2)), Err(Error::Raised { .. })));
+        assert_eq!(enabled.call::<Value>(("cpu",)).unwrap(), Value::Bool(true));
+        assert_eq!(enabled.call::<Value>(("vulkan",)).unwrap(), Value::Bool(false));
+        assert!(matches!(enabled.call::<Value>((1, 2)), Err(Error::Raised { .. })));
     }
 
     fn a_missing_global_is_an_error_not_a_null(case: &Case) {
@@ -66,16 +66,16 @@ tests!(
         }
         values.push("températures 🔥".into());
         for value in values {
-            assert_eq!(echo.call((&value,)).unwrap(), value);
+            assert_eq!(echo.call::<Value>((&value,)).unwrap(), value);
         }
         for name in ["float32", "bool", "uint8x4", "bfloat16", "float8_e4m3fn", "handle"] {
             let dtype: DType = name.parse().unwrap();
-            assert_eq!(DType::try_from(echo.call((dtype,)).unwrap()).unwrap(), dtype);
+            assert_eq!(DType::try_from(echo.call::<Value>((dtype,)).unwrap()).unwrap(), dtype);
         }
     }
 
     fn a_nul_in_a_string_is_never_cut_off(case: &Case) {
-        let result = echo(case.tvm()).call(("before\0after",));
+        let result = echo(case.tvm()).call::<Value>(("before\0after",));
         match case.abi() {
             Abi::Classic => assert_fails(result, "NUL"),
             _ => assert_eq!(result.unwrap(), Value::from("before\0after")),
@@ -85,7 +85,7 @@ tests!(
     fn a_returned_string_survives_the_next_call(case: &Case) {
         let echo = echo(case.tvm());
         let [first, second] =
-            ["the first text", "the other text"].map(|s| echo.call((s,)).unwrap());
+            ["the first text", "the other text"].map(|s| echo.call::<Value>((s,)).unwrap());
         assert_eq!((first, second), ("the first text".into(), "the other text".into()));
     }
 
@@ -104,16 +104,19 @@ tests!(
         let words: Vec<_> = (0..100).map(|n| format!("argument {n};")).collect();
         for count in [0, 1, 100] {
             let args: Vec<_> = words[..count].iter().map(|word| Arg::Str(word)).collect();
-            let joined = join.as_ref().unwrap().call(&args[..]).unwrap();
+            let joined = join.as_ref().unwrap().call::<Value>(&args[..]).unwrap();
             assert_eq!(joined, words[..count].concat().into());
         }
     }
 
     fn a_wrong_or_missing_argument_is_an_error(case: &Case) {
         let double = case.tvm().function(|args| Ok(args.get::<i64>(0)? * 2)).unwrap();
-        assert_fails(double.call(("two",)), "TypeError: expected a value of type Int, not Str");
-        assert_fails(double.call(()), "argument 0 is missing");
-        assert_fails(String::try_from(double.call((2,)).unwrap()), "type Str, not Int");
+        assert_fails(
+            double.call::<Value>(("two",)),
+            "TypeError: expected a value of type Int, not Str",
+        );
+        assert_fails(double.call::<Value>(()), "argument 0 is missing");
+        assert_fails(String::try_from(double.call::<Value>((2,)).unwrap()), "type Str, not Int");
     }
 
     fn a_registered_closure_serves_every_thread(case: &Case) {
@@ -123,7 +126,7 @@ tests!(
         thread::scope(|scope| {
             for n in 0..4 {
                 scope.spawn(move || {
-                    let sum = tvm.global("test.add").unwrap().call((n, 0.5)).unwrap();
+                    let sum = tvm.global("test.add").unwrap().call::<Value>((n, 0.5)).unwrap();
                     assert_eq!(sum, Value::Float(f64::from(n) + 0.5));
                 });
             }
@@ -136,32 +139,40 @@ tests!(
         assert_fails(tvm.register("test.number", |_| Ok(2)), "already registered");
         tvm.unregister("test.number").unwrap();
         tvm.register("test.number", |_| Ok(3)).unwrap();
-        assert_eq!(tvm.global("test.number").unwrap().call(()).unwrap(), Value::Int(3));
+        assert_eq!(tvm.global("test.number").unwrap().call::<Value>(()).unwrap(), Value::Int(3));
     }
 
     fn closures_take_and_return_functions(case: &Case) {
         let tvm = case.tvm();
         let twice = tvm.function(move |args| {
             let f: Function = args.get(0)?;
-            Ok(tvm.function(move |args| Ok(f.call((&f.call(&args.to_vec()?[..])?,))?))?)
+            Ok(tvm.function(move |args| {
+                Ok(f.call::<Value>((&f.call::<Value>(&args.to_vec()?[..])?,))?)
+            })?)
         });
         let square = tvm.function(|args| Ok(args.get::<i64>(0)?.pow(2))).unwrap();
-        let fourth: Function = twice.unwrap().call((&square,)).unwrap().try_into().unwrap();
+        let fourth: Function = twice.unwrap().call((&square,)).unwrap();
         drop(square);
-        assert_eq!(fourth.call((3,)).unwrap(), Value::Int(81));
+        assert_eq!(fourth.call::<Value>((3,)).unwrap(), Value::Int(81));
     }
 
     fn an_error_crosses_nested_calls_unchanged(case: &Case) {
         let tvm = case.tvm();
         let inner = tvm.function(|_| Err::<(), _>("the fan is stuck".into())).unwrap();
-        let outer = tvm.function(move |_| Ok(inner.call(())?)).unwrap();
-        assert_eq!(outer.call(()).unwrap_err().to_string(), "RuntimeError: the fan is stuck");
+        let outer = tvm.function(move |_| Ok(inner.call::<Value>(())?)).unwrap();
+        assert_eq!(
+            outer.call::<Value>(()).unwrap_err().to_string(),
+            "RuntimeError: the fan is stuck"
+        );
     }
 
     fn a_panic_becomes_an_error(case: &Case) {
         let half = case.tvm().function(|args| Ok(100 / args.get::<i64>(0)?)).unwrap();
-        assert_fails(half.call((0,)), "a Rust callback panicked: attempt to divide by zero");
-        assert_eq!(half.call((2,)).unwrap(), Value::Int(50));
+        assert_fails(
+            half.call::<Value>((0,)),
+            "a Rust callback panicked: attempt to divide by zero",
+        );
+        assert_eq!(half.call::<Value>((2,)).unwrap(), Value::Int(50));
     }
 
     fn a_panic_in_a_destructor_stays_inside(case: &Case) {
@@ -176,7 +187,7 @@ tests!(
             let _captured = &bomb;
             std::panic::panic_any(Bomb)
         });
-        assert_fails(function.unwrap().call(()), "panicked");
+        assert_fails(function.unwrap().call::<Value>(()), "panicked");
     }
 
     fn a_local_closure_refuses_another_thread(case: &Case) {
@@ -189,9 +200,10 @@ tests!(
         // SAFETY: TVM counts references atomically, and the binding guards the closure.
         unsafe impl Send for Smuggled {}
         let smuggled = Smuggled(local.clone());
-        let elsewhere = move || assert_fails({ smuggled }.0.call(()), "thread that made it");
+        let elsewhere =
+            move || assert_fails({ smuggled }.0.call::<Value>(()), "thread that made it");
         thread::spawn(elsewhere).join().unwrap();
-        local.call(()).unwrap();
+        local.call::<Value>(()).unwrap();
         assert_eq!(calls.get(), 1);
     }
 

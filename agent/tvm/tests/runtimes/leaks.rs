@@ -29,9 +29,9 @@ tests!(
         let ignore = tvm.function(|_| Ok(())).unwrap();
         assert_keeps_nothing(|| {
             let tensor = new().unwrap();
-            assert_eq!(echo.call((&tensor.clone(),)).unwrap(), tensor.clone().into());
-            echo.call((&*tensor,)).unwrap();
-            ignore.call((&make.call(()).unwrap(),)).unwrap();
+            assert_eq!(echo.call::<Value>((&tensor.clone(),)).unwrap(), tensor.clone().into());
+            echo.call::<Value>((&*tensor,)).unwrap();
+            ignore.call::<Value>((&make.call::<Value>(()).unwrap(),)).unwrap();
         });
     }
 
@@ -40,11 +40,11 @@ tests!(
         let module = tvm.load_module(case.file("add_one.so")).unwrap();
         assert_keeps_nothing(|| {
             let echo = tvm.function(|args| Ok(args.get::<Value>(0)?)).unwrap();
-            echo.call(("longer than seven bytes",)).unwrap();
-            echo.call((&[7u8; 100][..],)).unwrap();
-            echo.call((&module.function("add_one").unwrap(),)).unwrap();
-            echo.call((&tvm.global("runtime.NumThreads").unwrap(),)).unwrap();
-            echo.call(()).unwrap_err();
+            echo.call::<Value>(("longer than seven bytes",)).unwrap();
+            echo.call::<Value>((&[7u8; 100][..],)).unwrap();
+            echo.call::<Value>((&module.function("add_one").unwrap(),)).unwrap();
+            echo.call::<Value>((&tvm.global("runtime.NumThreads").unwrap(),)).unwrap();
+            echo.call::<Value>(()).unwrap_err();
         });
     }
 
@@ -54,9 +54,9 @@ tests!(
         let captured = Rc::clone(&alive);
         let function = tvm.function(move |_| Ok(Rc::strong_count(&captured) as u32)).unwrap();
         let echo = tvm.function(|args| Ok(args.get::<Function>(0)?)).unwrap();
-        let returned: Function = echo.call((&function,)).unwrap().try_into().unwrap();
+        let returned: Function = echo.call((&function,)).unwrap();
         drop(function);
-        assert_eq!(returned.call(()).unwrap(), Value::Int(2));
+        assert_eq!(returned.call::<Value>(()).unwrap(), Value::Int(2));
         drop(returned);
         assert_eq!(Rc::strong_count(&alive), 1);
     }

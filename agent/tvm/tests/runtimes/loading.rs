@@ -58,7 +58,7 @@ tests!(
         mem::forget(unsafe { libloading::Library::new(copy_of_ffi(case, dir.path())) }.unwrap());
         // It was opened with RTLD_LOCAL, under which this kernel's first error would be fatal.
         let kernel = case.tvm().load_module(case.file("add_one.so")).unwrap().entry().unwrap();
-        assert_fails(kernel.call(()), "Expected 2");
+        assert_fails(kernel.call::<Value>(()), "Expected 2");
         let maps = fs::read_to_string("/proc/self/maps").unwrap();
         assert!(!maps.contains("tvm_ffi/lib/libtvm_ffi.so"), "a second copy was loaded");
     }

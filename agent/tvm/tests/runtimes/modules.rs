@@ -11,7 +11,7 @@ use crate::{CPU, Case, assert_fails};
 /// What a kernel of 1,024 floats makes of zeros.
 fn first_output(case: &Case, module: &Module) -> f32 {
     let [x, y] = [(); 2].map(|()| case.tvm().zeros(&[1024], DType::float(32), CPU).unwrap());
-    module.entry().unwrap().call((&x, &y)).unwrap();
+    module.entry().unwrap().call::<Value>((&x, &y)).unwrap();
     y.to_vec().unwrap()[0]
 }
 
@@ -34,7 +34,7 @@ tests!(
         for skipped in 0..16 {
             let x = tvm.tensor(&[1024], &floats[skipped..][..1024], CPU).unwrap();
             let y = tvm.zeros(&[1024], DType::float(32), CPU).unwrap();
-            add_one.call((&x, &y)).unwrap();
+            add_one.call::<Value>((&x, &y)).unwrap();
             assert_eq!(y.to_vec::<f32>().unwrap(), floats[skipped + 1..][..1024]);
         }
     }
@@ -44,10 +44,10 @@ tests!(
         let kernel = tvm.load_module(case.file("add_one.so")).unwrap().entry().unwrap();
         let zeros = |size, dtype| tvm.zeros(&[size], dtype, CPU).unwrap();
         let right = zeros(1024, DType::float(32));
-        assert_fails(kernel.call((&zeros(1023, DType::float(32)), &right)), "shape[0]");
-        assert_fails(kernel.call((&zeros(1024, DType::int(32)), &right)), "dtype");
-        assert_fails(kernel.call((&right,)), "2");
-        assert_fails(kernel.call((1, 2)), "add_one");
+        assert_fails(kernel.call::<Value>((&zeros(1023, DType::float(32)), &right)), "shape[0]");
+        assert_fails(kernel.call::<Value>((&zeros(1024, DType::int(32)), &right)), "dtype");
+        assert_fails(kernel.call::<Value>((&right,)), "2");
+        assert_fails(kernel.call::<Value>((1, 2)), "add_one");
     }
 
     fn a_missing_function_is_an_error_not_a_null(case: &Case) {
@@ -76,7 +76,7 @@ tests!(
         tvm.register("test.fill", |_| -> Result<(), _> { panic!("under a kernel") }).unwrap();
         let x = tvm.zeros(&[1024], DType::float(32), CPU).unwrap();
         let lender = tvm.load_module(case.file("lender.so")).unwrap().entry().unwrap();
-        assert_fails(lender.call((&x, &x)), "panicked: under a kernel");
+        assert_fails(lender.call::<Value>((&x, &x)), "panicked: under a kernel");
     }
 
     fn a_module_of_the_other_abi_is_refused_by_name(case: &Case) {

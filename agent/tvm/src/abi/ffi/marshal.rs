@@ -3,10 +3,10 @@
 use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
 
-use super::{SafeCall, api, check, raised};
+use super::{SafeCall, api, check};
 use crate::abi::{Any, ByteArray, Payload, arg_count, slice, text_value, unknown_code};
 use crate::callback::{Callback, RawParams};
-use crate::{Arg, Function, Handle, Module, Object, Result, Tensor, TensorView, Value};
+use crate::{Arg, FromValue, Function, Handle, Module, Object, Result, Tensor, TensorView, Value};
 
 pub(crate) const NULL: i32 = 0;
 pub(crate) const INT: i32 = 1;
@@ -45,7 +45,6 @@ pub(super) unsafe fn function(object: Object) -> Function {
 }
 
 /// Calls a function. `raw` is room for as many values as there are arguments.
-#[inline(always)]
 pub(crate) fn call(
     function: &Function,
     entry: SafeCall,
@@ -57,27 +56,51 @@ pub(crate) fn call(
     for (raw, &arg) in raw.iter_mut().zip(args) {
         *raw = encode(arg, &mut kept)?;
     }
+    // SAFETY: `args` and `kept` keep alive all that `raw` points to.
+    unsafe { enter(function, entry, raw) }
+}
+
+/// Calls a function with values that are already encoded.
+///
+/// # Safety
+///
+/// `entry` is the function's, and all that `raw` points to is alive.
+#[inline(always)]
+pub(crate) unsafe fn enter<T: FromValue>(
+    function: &Function,
+    entry: SafeCall,
+    raw: &[Any],
+) -> Result<T> {
+    #[inline(never)]
+    unsafe fn convert<T: FromValue>(status: i32, result: &Any) -> Result<T> {
+        check(status)?;
+        // SAFETY: after a success the result is an owned value.
+        T::from_value(unsafe { decode(*result) }?)
+    }
+
     let mut result = Any::NULL;
-    // SAFETY: `args` and `kept` keep alive all that `raw` points to. The result starts out null, as
-    // the ABI demands, and is ours afterwards.
+    // SAFETY: the caller's promise. The result starts out null, as the ABI demands, and its code
+    // says which field is set.
     unsafe {
-        if entry(function.object.as_ptr(), raw.as_ptr(), arg_count(args), &mut result) != 0 {
-            return Err(raised());
+        let status = entry(function.object.as_ptr(), raw.as_ptr(), arg_count(raw), &mut result);
+        match (status, result.code) {
+            (0, INT) => T::from_value(Value::Int(result.payload.int)),
+            (0, FLOAT) => T::from_value(Value::Float(result.payload.float)),
+            (0, NULL) => T::from_value(Value::Null),
+            _ => convert(status, &result),
         }
-        decode(result)
     }
 }
 
-/// A borrowed value, valid while `arg` and `kept` are.
+/// A value that borrows from `arg`, unless it is one that must be copied.
 #[inline(always)]
-fn encode(arg: Arg<'_>, kept: &mut Vec<Object>) -> Result<Any> {
-    Ok(match arg {
+pub(crate) fn plain(arg: Arg<'_>) -> Option<Any> {
+    Some(match arg {
+        Arg::Str(_) | Arg::Bytes(_) => return None,
         Arg::Null => Any::NULL,
         Arg::Int(int) => Any::new(INT, Payload { int }),
         Arg::Float(float) => Any::new(FLOAT, Payload { float }),
         Arg::Bool(flag) => Any::new(BOOL, Payload { int: flag.into() }),
-        Arg::Str(text) => copy(api().new_string, text.as_bytes(), kept)?,
-        Arg::Bytes(bytes) => copy(api().new_bytes, bytes, kept)?,
         Arg::Handle(handle) => Any::new(HANDLE, Payload::pointer(handle.0)),
         Arg::DType(dtype) => Any::new(DTYPE, Payload::dtype(dtype)),
         Arg::Device(device) => Any::new(DEVICE, Payload { device }),
@@ -87,6 +110,15 @@ fn encode(arg: Arg<'_>, kept: &mut Vec<Object>) -> Result<Any> {
         Arg::TensorView(view) => Any::new(TENSOR_VIEW, Payload::pointer(view)),
         Arg::Object(object) => Any::object(object),
     })
+}
+
+/// A borrowed value, valid while `arg` and `kept` are.
+fn encode(arg: Arg<'_>, kept: &mut Vec<Object>) -> Result<Any> {
+    match arg {
+        Arg::Str(text) => copy(api().new_string, text.as_bytes(), kept),
+        Arg::Bytes(bytes) => copy(api().new_bytes, bytes, kept),
+        other => Ok(plain(other).expect("only strings and bytes are copied")),
+    }
 }
 
 fn copy(
@@ -110,25 +142,14 @@ fn copy(
 /// # Safety
 ///
 /// `any` is an owned value of the runtime.
-#[inline(always)]
-pub(super) unsafe fn decode(any: Any) -> Result<Value> {
-    // SAFETY: the code says which field is set.
-    unsafe {
-        match any.code {
-            INT => Ok(Value::Int(any.payload.int)),
-            FLOAT => Ok(Value::Float(any.payload.float)),
-            NULL => Ok(Value::Null),
-            _ => decode_rest(any),
-        }
-    }
-}
-
-#[inline(never)]
-unsafe fn decode_rest(Any { code, small_len, payload }: Any) -> Result<Value> {
+pub(super) unsafe fn decode(Any { code, small_len, payload }: Any) -> Result<Value> {
     // SAFETY: the code says which field is set, and which cell an object has.
     unsafe {
         let small = || payload.small.into_iter().take(small_len as usize).collect();
         let object = match code {
+            NULL => return Ok(Value::Null),
+            INT => return Ok(Value::Int(payload.int)),
+            FLOAT => return Ok(Value::Float(payload.float)),
             BOOL => return Ok(Value::Bool(payload.int != 0)),
             HANDLE => return Ok(Value::Handle(Handle(payload.pointer))),
             DTYPE => return Ok(Value::DType(payload.dtype)),
