@@ -8,6 +8,7 @@ pub const MAX_METRICS: usize = 32;
 /// A standard metric is an associated constant and travels as a number. Any other is declared
 /// with [`Metric::custom`], and its name and unit travel in the catalog.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Metric<'a> {
     pub(crate) id: u8,
     pub(crate) name: &'a str,
@@ -28,6 +29,11 @@ impl<'a> Metric<'a> {
     /// The standard metric of that name.
     pub fn standard(name: &str) -> Option<Metric<'static>> {
         Metric::STANDARD.iter().copied().find(|metric| metric.name == name)
+    }
+
+    /// The wire id of a standard metric, or 0 for a sender's own.
+    pub const fn id(&self) -> u8 {
+        self.id
     }
 
     /// The name, which is also the metric's CSV column.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// Why a metric has no reading. Absent is never zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Absence {
     /// Nothing is known this time, such as a rate that still lacks its baseline.
     Unknown,
@@ -17,6 +18,7 @@ pub enum Absence {
 
 /// One reading. Equality is exact, bit for bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Value {
     /// No reading, and why.
     Absent(Absence),

@@ -1,0 +1,67 @@
+//! The decoding direction of the range coder. Any bytes decode to something, without a panic.
+
+use super::{CHANCE_BITS, Chance, Coder, MIN_RANGE};
+
+pub(crate) struct RangeDecoder<'a> {
+    code: u32,
+    range: u32,
+    input: &'a [u8],
+    position: usize,
+}
+
+impl<'a> RangeDecoder<'a> {
+    pub fn new(input: &'a [u8]) -> Self {
+        let mut decoder = Self { code: 0, range: u32::MAX, input, position: 0 };
+        for _ in 0..4 {
+            decoder.pull();
+        }
+        decoder
+    }
+
+    /// Zeros read past the end of the input. A whole stream needs at most four.
+    pub fn overrun(&self) -> usize {
+        self.position.saturating_sub(self.input.len())
+    }
+
+    #[inline(always)]
+    fn pull(&mut self) {
+        let byte = self.input.get(self.position).copied().unwrap_or(0);
+        self.position += 1;
+        self.code = self.code << 8 | u32::from(byte);
+    }
+
+    #[inline(always)]
+    fn normalise(&mut self) {
+        while self.range < MIN_RANGE {
+            self.range <<= 8;
+            self.pull();
+        }
+    }
+}
+
+impl Coder for RangeDecoder<'_> {
+    const ENCODES: bool = false;
+
+    fn is_dry(&self) -> bool {
+        self.overrun() > 4
+    }
+
+    #[inline(always)]
+    fn fixed(&mut self, chance: Chance, _: bool) -> bool {
+        let bound = (self.range >> CHANCE_BITS) * chance;
+        let bit = self.code < bound;
+        self.code -= if bit { 0 } else { bound };
+        self.range = if bit { bound } else { self.range - bound };
+        self.normalise();
+        bit
+    }
+
+    #[inline(always)]
+    fn plain(&mut self, count: u32, _: u32) -> u32 {
+        self.range >>= count;
+        let value = (self.code / self.range).min((1 << count) - 1);
+        self.code -= value * self.range;
+        self.normalise();
+        value
+    }
+}

@@ -1,0 +1,47 @@
+//! A model for positive numbers whose size varies around a moving centre.
+
+use super::{Adaptive, Chance, Coder, EVEN};
+
+/// The chance that an exponent two above the centre is higher still. Outliers tend to be far out.
+const HIGHER_STILL: Chance = 2400;
+
+/// Codes a number's binary exponent as a walk from the recent mean.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Magnitude<A> {
+    /// The mean exponent, in 16ths.
+    pub centre: u16,
+    /// Whether the exponent is above the centre; if so, by more than one; if not, below it.
+    pub odds: [A; 3],
+}
+
+impl<A: Adaptive> Magnitude<A> {
+    /// Codes an exponent of at most `max`.
+    #[inline]
+    pub fn exponent(&mut self, coder: &mut impl Coder, rate: u32, max: u32, actual: u32) -> u32 {
+        let [above, further, below] = &mut self.odds;
+        let mut at = (u32::from(self.centre + 8) >> 4).min(max - 2);
+        if coder.bit(above, rate, actual > at) {
+            at += 1;
+            if coder.bit(further, rate, actual > at) {
+                at += 1;
+                while at < max && coder.fixed(HIGHER_STILL, actual > at) {
+                    at += 1;
+                }
+            }
+        } else if at > 0 && coder.bit(below, rate, actual < at) {
+            at -= 1;
+            while at > 0 && coder.fixed(EVEN, actual < at) {
+                at -= 1;
+            }
+        }
+        self.centre = (self.centre * 7 + at as u16 * 16 + 4) >> 3;
+        at
+    }
+
+    /// Codes a number of at least 1.
+    #[inline]
+    pub fn code(&mut self, coder: &mut impl Coder, rate: u32, value: u32) -> u32 {
+        let exponent = self.exponent(coder, rate, 31, (value | 1).ilog2());
+        1 << exponent | coder.bits(exponent, value)
+    }
+}

@@ -1,0 +1,90 @@
+//! The dictionary of pass names and metric keys.
+//!
+//! Names recur in a cycle, so a dictionary that evicts would lose each just before it is needed.
+//! This one keeps the first that come. Later ones are spelled each time, and cost only themselves.
+
+use super::odds::{LIVELY, Settling};
+use super::proto::Output;
+use super::text::Text;
+use crate::coder::Coder;
+
+/// A word's place in the dictionary, from 1.
+pub(super) type WordId = u8;
+/// The empty name, a word that is not in the dictionary, or no guess.
+pub(super) const NO_WORD: WordId = 0;
+
+/// How a word was found, from the cheapest way to the dearest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Found {
+    FirstGuess,
+    SecondGuess,
+    Known,
+    Spelled,
+}
+
+/// The odds of each way to find a word.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Ways {
+    first: Settling,
+    second: Settling,
+    known: Settling,
+}
+
+impl Ways {
+    pub const NEW: Self = Self { first: Settling::NEW, second: Settling::NEW, known: Settling::NEW };
+}
+
+pub(super) struct Dictionary {
+    /// Where each word ends in the pool, and so the next one starts.
+    ends: [u16; 256],
+    count: u8,
+    kept: Settling,
+}
+
+impl Dictionary {
+    pub const NEW: Self = Self { ends: [0; 256], count: 0, kept: Settling::NEW };
+
+    #[inline]
+    fn word<'a>(&self, text: &'a Text, id: WordId) -> &'a [u8] {
+        text.word(self.ends[usize::from(id.wrapping_sub(1))], self.ends[usize::from(id)])
+    }
+
+    /// Codes a word that is not empty, given up to two guesses.
+    #[inline]
+    pub fn code<C: Coder>(
+        &mut self,
+        coder: &mut C,
+        text: &mut Text,
+        (ways, [first, second]): (&mut Ways, [WordId; 2]),
+        word: &[u8],
+        out: &mut impl Output,
+    ) -> (WordId, Found) {
+        let is = |id| C::ENCODES && self.word(text, id) == word;
+        let (id, found) = if first != NO_WORD && coder.bit(&mut ways.first, LIVELY, is(first)) {
+            (first, Found::FirstGuess)
+        } else if second != NO_WORD && second != first && coder.bit(&mut ways.second, LIVELY, is(second)) {
+            (second, Found::SecondGuess)
+        } else {
+            let known = (0..self.count).map(|index| index + 1).find(|&id| is(id));
+            if !coder.bit(&mut ways.known, LIVELY, known.is_some()) {
+                return (self.spell(coder, text, word, out), Found::Spelled);
+            }
+            let width = u8::BITS - self.count.leading_zeros();
+            (coder.bits(width, known.unwrap_or(0).into()) as u8, Found::Known)
+        };
+        out.put_all(self.word(text, id));
+        (id, found)
+    }
+
+    #[inline(never)]
+    fn spell(&mut self, coder: &mut impl Coder, text: &mut Text, word: &[u8], out: &mut impl Output) -> WordId {
+        let keep = self.count < u8::MAX && coder.bit(&mut self.kept, LIVELY, text.has_room(word.len()));
+        let end = text.code_word(coder, word, keep, out);
+        if !keep {
+            return NO_WORD;
+        }
+        self.count += 1;
+        self.ends[usize::from(self.count)] = end;
+        self.count
+    }
+}

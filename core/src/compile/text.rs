@@ -1,0 +1,198 @@
+//! Spelling: bytes are predicted from an earlier place where the same few bytes stood.
+
+use super::odds::{LIVELY, Number, STEADY, Settling};
+use super::proto::{MAX_WORD, Output};
+use crate::coder::Coder;
+
+/// Bytes for the dictionary's words, which stay for the whole segment.
+const POOL: usize = 4864;
+/// Bytes for all other text, in which the newest overwrites the oldest.
+const RING: usize = 1024;
+const PLACES: usize = 512;
+/// Matches of this length and more share their odds.
+const LONG: u8 = 15;
+
+/// An earlier piece of text in the ring.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Snippet {
+    /// Bytes written to the ring before it.
+    start: u32,
+    len: u32,
+    same: Settling,
+    growth: Number,
+}
+
+impl Snippet {
+    pub const NEW: Self = Self { start: 0, len: 0, same: Settling::NEW, growth: Number::NEW };
+}
+
+pub(super) struct Text {
+    /// The pool, then the ring.
+    store: [u8; POOL + RING],
+    /// For a hash of the last three bytes: where in the store they were last followed.
+    places: [u16; PLACES],
+    /// For each byte below 128: what followed it last.
+    followers: [u8; 128],
+    /// Whether the prediction holds, by how well the place has matched, for words and for others.
+    matched: [[Settling; LONG as usize + 1]; 2],
+    followed: [Settling; 4],
+    /// A binary tree over bytes below 128, for each class of the byte before. Its unused first
+    /// node says whether the byte is below 128.
+    literals: [[Settling; 128]; 3],
+    pool_len: u16,
+    ring_len: u32,
+}
+
+/// Where one piece of text is being written, and from where it is being predicted.
+struct Cursor {
+    /// The last four bytes.
+    recent: u32,
+    source: Option<usize>,
+    /// How many bytes the source has matched.
+    run: u8,
+    word: bool,
+}
+
+impl Text {
+    pub const NEW: Self = Self {
+        store: [0; POOL + RING],
+        places: [0; PLACES],
+        followers: [0; 128],
+        matched: [[Settling::NEW; LONG as usize + 1]; 2],
+        followed: [Settling::NEW; 4],
+        literals: [[Settling::NEW; 128]; 3],
+        pool_len: 0,
+        ring_len: 0,
+    };
+
+    /// The word that starts at `start` and whose zero is just before `end`.
+    #[inline]
+    pub fn word(&self, start: u16, end: u16) -> &[u8] {
+        self.store.get(start.into()..usize::from(end).wrapping_sub(1)).unwrap_or_default()
+    }
+
+    /// Whether the pool has room for a word of that length.
+    pub fn has_room(&self, len: usize) -> bool {
+        usize::from(self.pool_len) + len < POOL
+    }
+
+    /// Spells a word into the pool if `keep`, and returns the pool's new length.
+    pub fn code_word(&mut self, coder: &mut impl Coder, word: &[u8], keep: bool, out: &mut impl Output) -> u16 {
+        let mut cursor = Cursor { recent: 0, source: None, run: 0, word: true };
+        for index in 0..=MAX_WORD {
+            let byte = self.code_byte(coder, &mut cursor, word.get(index).copied().unwrap_or(0));
+            let place = if keep && self.has_room(0) {
+                self.pool_len += 1;
+                usize::from(self.pool_len - 1)
+            } else {
+                self.claim_ring()
+            };
+            self.remember(&mut cursor, place, byte);
+            if byte == 0 {
+                break;
+            }
+            out.put(byte);
+        }
+        self.pool_len
+    }
+
+    /// Codes any bytes, given the last ones that had the same job.
+    pub fn code_bytes<C: Coder>(
+        &mut self,
+        coder: &mut C,
+        last: &mut Snippet,
+        bytes: &[u8],
+        out: &mut impl Output,
+    ) {
+        let intact = last.len > 0 && self.ring_len.wrapping_sub(last.start) <= RING as u32;
+        if intact {
+            let start = last.start as usize;
+            let old = (0..last.len as usize).map(|index| self.byte(POOL + start.wrapping_add(index) % RING));
+            if coder.bit(&mut last.same, LIVELY, C::ENCODES && old.clone().eq(bytes.iter().copied())) {
+                return old.for_each(|byte| out.put(byte));
+            }
+        }
+        let growth = last.growth.code(coder, bytes.len() as i64 - i64::from(last.len));
+        let source = intact.then_some(POOL + last.start as usize % RING);
+        let mut cursor = Cursor { recent: 0, source, run: LONG / 2, word: false };
+        (last.start, last.len) = (self.ring_len, last.len.wrapping_add(growth as u32));
+        for index in 0..last.len as usize {
+            if out.is_full() || coder.is_dry() {
+                break;
+            }
+            let byte = self.code_byte(coder, &mut cursor, bytes.get(index).copied().unwrap_or(0));
+            let place = self.claim_ring();
+            self.remember(&mut cursor, place, byte);
+            out.put(byte);
+        }
+    }
+
+    #[inline]
+    fn byte(&self, place: usize) -> u8 {
+        self.store.get(place).copied().unwrap_or(0)
+    }
+
+    #[inline]
+    fn claim_ring(&mut self) -> usize {
+        let place = POOL + self.ring_len as usize % RING;
+        self.ring_len = self.ring_len.wrapping_add(1);
+        place
+    }
+
+    #[inline]
+    fn code_byte(&mut self, coder: &mut impl Coder, cursor: &mut Cursor, byte: u8) -> u8 {
+        let before = cursor.recent as u8;
+        if cursor.source.is_none() {
+            let place = usize::from(self.places[slot(cursor.recent)]);
+            let agrees = |back: &usize| self.byte(place.wrapping_sub(back + 1)) == (cursor.recent >> (8 * back)) as u8;
+            cursor.run = (0..4).take_while(agrees).count() as u8;
+            cursor.source = (cursor.run >= 2).then_some(place);
+        }
+        let mut refused = None;
+        if let Some(place) = cursor.source {
+            let predicted = self.byte(place);
+            let odds = &mut self.matched[usize::from(cursor.word)][usize::from(cursor.run & LONG)];
+            if coder.bit(odds, STEADY, byte == predicted) {
+                cursor.source = Some(if place + 1 == POOL + RING { POOL } else { place + 1 });
+                cursor.run = (cursor.run + 1).min(LONG);
+                return predicted;
+            }
+            // Text that differs from its source in a field's value tends to agree again after it.
+            cursor.source = (!cursor.word && cursor.run >= 4 && place + 1 < POOL + RING).then_some(place + 1);
+            cursor.run = 0;
+            refused = Some(predicted);
+        }
+        let class = match before {
+            b'a' | b'e' | b'i' | b'o' | b'u' => 0,
+            b'A'..=b'Z' | b'b'..=b'z' => 1,
+            _ => 2,
+        };
+        let follower = self.followers[usize::from(before & 127)];
+        if follower != 0 && refused != Some(follower) && coder.bit(&mut self.followed[class], STEADY, byte == follower) {
+            return follower;
+        }
+        let tree = &mut self.literals[class];
+        if !coder.bit(&mut tree[0], STEADY, byte < 128) {
+            return 128 | coder.plain(7, (byte & 127).into()) as u8;
+        }
+        let mut node = 1;
+        for place in (0..7).rev() {
+            node = node << 1 | usize::from(coder.bit(&mut tree[node & 127], LIVELY, byte >> place & 1 == 1));
+        }
+        node as u8 & 127
+    }
+
+    #[inline]
+    fn remember(&mut self, cursor: &mut Cursor, place: usize, byte: u8) {
+        if let Some(stored) = self.store.get_mut(place) {
+            *stored = byte;
+        }
+        self.places[slot(cursor.recent)] = place as u16;
+        cursor.recent = cursor.recent << 8 | u32::from(byte);
+    }
+}
+
+#[inline]
+fn slot(recent: u32) -> usize {
+    ((recent & 0xFF_FFFF).wrapping_mul(0x9E37_79B1) >> 16) as usize % PLACES
+}

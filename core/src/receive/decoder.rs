@@ -1,0 +1,311 @@
+//! Finding each frame's session, and holding frames whose session or keyframe is not yet known.
+
+use super::session::Session;
+use super::{Arrival, Handler, Moment, Patience, Rejection, Trust};
+use crate::memory::{self, List, Memory};
+use crate::wire::Envelope;
+use crate::wire::packet::{self, Packet, SampleHead};
+use crate::{Form, MAX_FRAME, Millis, Origin, Role};
+
+/// Most sessions in one decoder, and of one node. A bare frame is tried against each.
+const MAX_SESSIONS: usize = 64;
+const SESSIONS_PER_NODE: usize = 4;
+/// Most ended sessions whose catalogs are refused, so that stragglers cannot repeat their records.
+const MAX_ENDED: usize = 256;
+/// Most frames that wait for a catalog or a keyframe.
+const MAX_HELD: usize = 2048;
+
+/// How a [`Decoder`] treats its input.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Options {
+    /// Report a spooled session's gaps only when it ends, because a backlog may fill them. This is
+    /// for a collector and its store; a passive listener cannot count on a retransmission.
+    pub await_backlog: bool,
+    /// Decode compile logs. That takes 12 KiB and more for each session that sends one.
+    pub compilations: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { await_backlog: false, compilations: true }
+    }
+}
+
+/// What became of a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Fate {
+    /// It passed its check.
+    Verified,
+    /// It cannot be checked yet, and waits for a catalog or a keyframe.
+    Held,
+    /// It was skipped, and the handler was told why.
+    Rejected,
+}
+
+struct Held<M: Memory> {
+    bytes: M::Frame,
+    since: Moment,
+}
+
+/// Decodes the frames of one byte stream, or those that share a [`Tag`](crate::Tag).
+///
+/// ```
+/// use emberwire_core::memory::Inline;
+/// use emberwire_core::receive::{Handler, Options, Trust};
+/// use emberwire_core::*;
+///
+/// struct Latest(Option<Value>);
+///
+/// impl Handler for Latest {
+///     fn sample(&mut self, _: &Origin, _: Description, _: Millis, values: &[Value]) {
+///         self.0 = values.first().copied();
+///     }
+/// }
+///
+/// let mut decoder = Decoder::<Inline<8, 256, 1024>>::new(Options::default());
+/// let mut latest = Latest(None);
+/// let mut link = |frame: Frame| {
+///     decoder.handle_frame(frame.bytes, Millis(0), Trust::UNSEALED, &mut latest);
+/// };
+///
+/// let mut sender = Sender::<256>::new(&Config::new(Origin::new("oven-3", SessionId(1))))?;
+/// let schema = Schema { address: "fan", metrics: &[Metric::custom("speed", "rpm", 0)] };
+/// let mut fan: Device<_, 1> = sender.device(schema)?;
+/// sender.sample(&mut fan, Millis(0), &[1200.into()], &mut link)?;
+/// assert_eq!(latest.0, Some(Value::Scaled(1200)));
+/// # Ok::<(), Error>(())
+/// ```
+pub struct Decoder<M: Memory> {
+    /// The one heard longest ago comes first.
+    sessions: M::Few<Session<M>>,
+    ended: M::Many<u64>,
+    held: M::Many<Held<M>>,
+    held_bytes: usize,
+    frames: u32,
+    options: Options,
+}
+
+/// How far a frame got.
+enum Progress {
+    /// It was used. If it brought new context, held frames may be usable too.
+    Used { new_context: bool },
+    Early,
+    Refused,
+}
+
+impl<M: Memory> Decoder<M> {
+    /// A decoder that knows no session.
+    pub fn new(options: Options) -> Self {
+        let (sessions, ended, held) = Default::default();
+        Self { sessions, ended, held, held_bytes: 0, frames: 0, options }
+    }
+
+    /// Takes one frame: a datagram, or what a [`Deframer`](crate::Deframer) found.
+    ///
+    /// `now` is the receiver's own clock. When reading a file, it may stand still.
+    pub fn handle_frame(&mut self, frame: &[u8], now: Millis, trust: Trust<'_>, handler: &mut impl Handler) -> Fate {
+        self.frames = self.frames.wrapping_add(1);
+        self.expire(now, handler);
+        match self.try_frame(frame, (now, false), trust, handler) {
+            Progress::Used { new_context } => {
+                if new_context {
+                    self.retry_held(now, trust, handler);
+                }
+                Fate::Verified
+            }
+            Progress::Early => self.hold(frame, now, handler),
+            Progress::Refused => Fate::Rejected,
+        }
+    }
+
+    /// Lets time pass, so that gaps are reported on a silent link. Call it about once a second.
+    pub fn handle_timeout(&mut self, now: Millis, handler: &mut impl Handler) {
+        self.expire(now, handler);
+        for session in self.sessions.iter_mut() {
+            session.settle(now, self.options, handler);
+        }
+    }
+
+    /// Ends every session, and reports all that is missing.
+    pub fn finish(&mut self, handler: &mut impl Handler) {
+        while self.drop_oldest_held(handler) {}
+        while !self.sessions.is_empty() {
+            self.end_session(0, handler);
+        }
+    }
+
+    /// The sessions that are known.
+    pub fn sessions(&self) -> impl Iterator<Item = Origin<'_>> {
+        self.sessions.iter().map(|session| session.identity.origin())
+    }
+
+    /// Bytes in the frames that wait for a catalog or a keyframe.
+    pub fn held_bytes(&self) -> usize {
+        self.held_bytes
+    }
+
+    /// Gives up on the frame that has waited longest. Returns `false` if none waits.
+    pub fn drop_oldest_held(&mut self, handler: &mut impl Handler) -> bool {
+        let any = !self.held.is_empty();
+        if any {
+            self.held_bytes -= self.held.remove(0).bytes.len();
+            handler.rejected(Rejection::Unverified);
+        }
+        any
+    }
+
+    /// Writes an acknowledgement of `ledger` for a known session, as long as `buffer` allows.
+    #[cfg(feature = "ack")]
+    pub fn write_ack<'b>(
+        &self,
+        origin: &Origin<'_>,
+        ledger: &crate::delivery::Ledger<impl Memory>,
+        buffer: &'b mut [u8],
+    ) -> Option<&'b [u8]> {
+        let session = self.sessions.iter().find(|session| session.identity.origin() == *origin)?;
+        crate::delivery::Ack::write(&session.guard, ledger, buffer)
+    }
+
+    fn expire(&mut self, now: Millis, handler: &mut impl Handler) {
+        let now = Moment { time: now, frames: self.frames };
+        while self.held.first().is_some_and(|held| now.outlasts(held.since, Patience::CONTEXT)) {
+            self.drop_oldest_held(handler);
+        }
+    }
+
+    fn hold(&mut self, frame: &[u8], now: Millis, handler: &mut impl Handler) -> Fate {
+        let Some(bytes) = memory::copy(frame) else {
+            handler.rejected(Rejection::Unverified);
+            return Fate::Rejected;
+        };
+        self.held_bytes += frame.len();
+        let held = Held { bytes, since: Moment { time: now, frames: self.frames } };
+        if let Some(oldest) = memory::push_evicting(&mut self.held, MAX_HELD, held) {
+            self.held_bytes -= oldest.bytes.len();
+            handler.rejected(Rejection::Unverified);
+        }
+        Fate::Held
+    }
+
+    fn retry_held(&mut self, now: Millis, trust: Trust<'_>, handler: &mut impl Handler) {
+        // Sample frames go last, when every keyframe among the others is known.
+        let mut held = core::mem::take(&mut self.held);
+        for samples in [false, true] {
+            held.retain(|frame| {
+                let is_samples = Envelope::parse(&frame.bytes).and_then(|frame| SampleHead::parse(frame.packet));
+                is_samples.is_some() != samples
+                    || matches!(self.try_frame(&frame.bytes, (now, true), trust, handler), Progress::Early)
+            });
+        }
+        self.held_bytes = held.iter().map(|frame| frame.bytes.len()).sum();
+        self.held = held;
+    }
+
+    fn try_frame(&mut self, frame: &[u8], when: (Millis, bool), trust: Trust<'_>, handler: &mut impl Handler) -> Progress {
+        self.verify_and_apply(frame, when, trust, handler).unwrap_or_else(|why| {
+            handler.rejected(why);
+            let checked = matches!(why, Rejection::Duplicate | Rejection::Unknown | Rejection::Malformed);
+            if checked { Progress::Used { new_context: false } } else { Progress::Refused }
+        })
+    }
+
+    fn verify_and_apply<'f>(
+        &mut self,
+        frame: &'f [u8],
+        (now, was_held): (Millis, bool),
+        trust: Trust<'_>,
+        handler: &mut impl Handler,
+    ) -> Result<Progress, Rejection<'f>> {
+        let envelope = Envelope::parse(frame).filter(|_| frame.len() <= MAX_FRAME).ok_or(Rejection::Unverified)?;
+        let sealed = envelope.form == Form::Sealed;
+        if !sealed && !trust.unsealed {
+            return Err(Rejection::Unsealed);
+        }
+        let mut buffer;
+        let (residue, scratch): (u32, &mut [u8]) = if sealed {
+            buffer = [0; MAX_FRAME];
+            (0, &mut buffer)
+        } else {
+            (envelope.residue(), &mut [])
+        };
+
+        let is_catalog = envelope.packet[0] == packet::CATALOG;
+        let mut known = self.sessions.iter().enumerate().rev();
+        let known = known.find_map(|(at, session)| Some((at, session.open(&envelope, residue, scratch)?)));
+        let guard = match known {
+            Some(_) => None,
+            None if is_catalog => Some(trust.open_catalog(&envelope, residue, scratch)?),
+            None if self.cannot_improve(&envelope) => return Err(Rejection::Unverified),
+            None => return Ok(Progress::Early),
+        };
+        let packet = Packet::parse(envelope.plain_packet(scratch)).ok_or(Rejection::Malformed)?;
+        let epoch = known.map_or(0, |(_, epoch)| epoch);
+        let (origin, new_context) = match (&packet, known) {
+            (Packet::Keyframe(piece), Some((at, _))) => {
+                (self.sessions[at].identity.origin(), self.sessions[at].lacks_keyframe(piece))
+            }
+            (_, Some((at, _))) => (self.sessions[at].identity.origin(), false),
+            (Packet::Catalog(catalog), None) if !self.ended.contains(&catalog.origin.digest()) => (catalog.origin, true),
+            _ => return Err(Rejection::Duplicate),
+        };
+        let counter = envelope.header.map(|(counter, _)| counter);
+        let arrival = Arrival { bytes: frame, counter, role: role(&packet, epoch), sealed, new_context, was_held };
+        if !handler.admit(&origin, &arrival) {
+            return Ok(Progress::Used { new_context: false });
+        }
+
+        if let Some((at, _)) = known {
+            self.sessions[at..].rotate_left(1);
+        } else if let (Packet::Catalog(catalog), Some(guard)) = (&packet, guard) {
+            self.add_session(Session::new(catalog, guard), handler);
+        }
+        let session = self.sessions.last_mut().ok_or(Rejection::Malformed)?;
+        session.apply((&packet, epoch), now, self.options, handler)?;
+        Ok(Progress::Used { new_context })
+    }
+
+    /// Whether a frame that failed its check names a known session and needs no keyframe.
+    fn cannot_improve(&self, envelope: &Envelope<'_>) -> bool {
+        let is_known = |(_, tag)| self.sessions.iter().any(|session| session.guard.tag == tag);
+        envelope.header.is_some_and(is_known) && SampleHead::parse(envelope.packet).is_none()
+    }
+
+    fn add_session(&mut self, session: Session<M>, handler: &mut impl Handler) {
+        let node = session.identity.origin().node;
+        let siblings = (0..self.sessions.len()).filter(|&at| self.sessions[at].identity.origin().node == node);
+        if let Some(at) = siblings.rev().nth(SESSIONS_PER_NODE - 1) {
+            self.end_session(at, handler);
+        }
+        if let Some(oldest) = memory::push_evicting(&mut self.sessions, MAX_SESSIONS, session) {
+            self.forget(oldest, handler);
+        }
+    }
+
+    fn end_session(&mut self, at: usize, handler: &mut impl Handler) {
+        let session = self.sessions.remove(at);
+        self.forget(session, handler);
+    }
+
+    fn forget(&mut self, mut session: Session<M>, handler: &mut impl Handler) {
+        session.finish(self.options, handler);
+        memory::push_evicting(&mut self.ended, MAX_ENDED, session.identity.origin().digest());
+    }
+}
+
+fn role(packet: &Packet<'_>, epoch: u32) -> Role {
+    match *packet {
+        Packet::Catalog(_) => Role::Catalog,
+        Packet::Keyframe(piece) => Role::Keyframe { epoch: piece.id, part: piece.part },
+        Packet::Record(piece) => Role::Record { index: piece.id, part: piece.part, last: piece.last },
+        Packet::Samples(..) => Role::Samples { epoch },
+        Packet::Fragment { number, flags, .. } => {
+            Role::Fragment { number, starts_segment: flags & packet::STARTS_SEGMENT != 0 }
+        }
+        Packet::Parity { .. } => Role::Parity,
+        Packet::Floor(floor) => Role::Floor(floor),
+        Packet::Unknown => Role::Unknown,
+    }
+}

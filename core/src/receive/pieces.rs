@@ -1,0 +1,50 @@
+//! Putting keyframes and control records together from their pieces, in any order.
+
+use crate::memory::{self, Buffer, List, Memory};
+use crate::record::MAX_RECORD;
+use crate::wire::packet::Piece;
+
+/// Most pieces that wait for their siblings: a record of the largest size in the smallest frames.
+const MAX_WAITING: usize = 1024;
+
+struct Waiting<M: Memory> {
+    id: u32,
+    part: u16,
+    last: bool,
+    bytes: M::Frame,
+}
+
+pub(super) struct Pieces<M: Memory>(M::Many<Waiting<M>>);
+
+impl<M: Memory> Pieces<M> {
+    pub fn new() -> Self {
+        Self(Default::default())
+    }
+
+    pub fn contains(&self, piece: &Piece<'_>) -> bool {
+        self.0.iter().any(|other| (other.id, other.part) == (piece.id, piece.part))
+    }
+
+    /// Adds a piece that is not yet contained. Returns the whole once all its pieces are there.
+    pub fn add<'a>(&mut self, piece: &Piece<'a>, whole: &'a mut M::Record) -> Option<&'a [u8]> {
+        let Piece { id, part, last, bytes } = *piece;
+        if part == 0 && last {
+            return Some(bytes);
+        }
+        let waiting = Waiting { id, part, last, bytes: memory::copy(bytes)? };
+        memory::push_evicting(&mut self.0, MAX_WAITING, waiting);
+
+        let siblings = || self.0.iter().filter(|other| other.id == id);
+        let count = siblings().find(|other| other.last)?.part + 1;
+        if siblings().filter(|other| other.part < count).count() < usize::from(count) {
+            return None;
+        }
+        whole.clear();
+        let fits = (0..count).all(|part| {
+            let sibling = siblings().find(|other| other.part == part);
+            sibling.is_some_and(|other| whole.append(&other.bytes) && whole.len() <= MAX_RECORD)
+        });
+        self.0.retain(|other| other.id != id);
+        fits.then_some(whole)
+    }
+}

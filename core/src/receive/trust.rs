@@ -1,0 +1,86 @@
+//! Which sessions a decoder accepts, and opening the catalogs that start them.
+
+use super::Rejection;
+#[cfg(feature = "seal")]
+use crate::NodeKey;
+use crate::wire::{Envelope, Guard};
+use crate::{Catalog, FORMAT_VERSION, Form};
+
+/// The keys that a receiver has.
+#[cfg(feature = "seal")]
+pub trait Keyring {
+    /// The node's key at `index`, counting from 0, or `None` past its last.
+    fn key(&self, node: &str, index: usize) -> Option<NodeKey>;
+}
+
+#[cfg(feature = "seal")]
+impl Keyring for crate::FleetKey {
+    fn key(&self, node: &str, index: usize) -> Option<NodeKey> {
+        (index == 0).then(|| self.for_node(node))
+    }
+}
+
+/// Which frames a decoder accepts.
+#[derive(Clone, Copy)]
+pub struct Trust<'a> {
+    #[cfg(feature = "seal")]
+    keys: Option<&'a dyn Keyring>,
+    pub(super) unsealed: bool,
+    lifetime: core::marker::PhantomData<&'a ()>,
+}
+
+impl<'a> Trust<'a> {
+    /// Frames that are not sealed, from anyone.
+    pub const UNSEALED: Self = Self {
+        #[cfg(feature = "seal")]
+        keys: None,
+        unsealed: true,
+        lifetime: core::marker::PhantomData,
+    };
+
+    /// Only frames that one of these keys opens.
+    #[cfg(feature = "seal")]
+    pub fn sealed(keys: &'a dyn Keyring) -> Self {
+        Self { keys: Some(keys), unsealed: false, ..Self::UNSEALED }
+    }
+
+    /// These, and unsealed frames too: for a store from before the fleet had keys.
+    #[must_use]
+    pub fn or_unsealed(self) -> Self {
+        Self { unsealed: true, ..self }
+    }
+
+    /// Checks a catalog, and returns the guard of its session.
+    pub(super) fn open_catalog<'f>(
+        &self,
+        envelope: &Envelope<'f>,
+        residue: u32,
+        #[cfg_attr(not(feature = "seal"), expect(unused))] scratch: &mut [u8],
+    ) -> Result<Guard, Rejection<'f>> {
+        let sealed = envelope.form == Form::Sealed;
+        if !sealed && residue != 0 {
+            return Err(Rejection::Unverified);
+        }
+        match envelope.packet.get(1) {
+            Some(&FORMAT_VERSION) => {}
+            Some(&newer) if newer > FORMAT_VERSION => return Err(Rejection::NewerVersion(newer)),
+            _ => return Err(Rejection::Unverified),
+        }
+        let (origin, _) = Catalog::parse_name(envelope.packet).ok_or(Rejection::Unverified)?;
+        if envelope.header.is_some_and(|(_, tag)| tag != origin.tag()) {
+            return Err(Rejection::Unverified);
+        } else if !sealed {
+            return Ok(Guard::new(&origin, envelope.form));
+        }
+        #[cfg(feature = "seal")]
+        if let Some(keyring) = self.keys {
+            let mut keys = (0..).map_while(|index| keyring.key(origin.node, index)).peekable();
+            if keys.peek().is_some() {
+                let mut guards = keys.map(|key| Guard::sealed(&origin, &key));
+                let opens = |guard: &Guard| guard.open(envelope, residue, 0, scratch);
+                return guards.find(opens).ok_or(Rejection::WrongKey(origin.node));
+            }
+        }
+        Err(Rejection::NoKey(origin.node))
+    }
+}

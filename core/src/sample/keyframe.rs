@@ -1,0 +1,145 @@
+//! The keyframe: the state from which every sample frame of one epoch starts.
+
+use super::channel::{Cell, Predictor};
+use super::residual::ResidualKey;
+use super::step::Step;
+use crate::Millis;
+use crate::wire::{Put, Reader};
+
+/// Steps that a channel's head byte can name, in scaled units. The next code is an explicit step.
+const COMMON_STEPS: [i32; 3] = [1, 10, 1000];
+const EXPLICIT_STEP: u8 = COMMON_STEPS.len() as u8;
+/// A kind of base beyond those of [`Cell`]: a scaled value, given in thousands.
+const THOUSANDS: u8 = 6;
+/// The odds of lying on a common step's grid.
+const ON_COMMON_GRID: u8 = 15;
+const QUIET: u8 = 0x80;
+
+/// What a keyframe says about its device as a whole.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Keyframe {
+    /// The index of the epoch's first sample, whose values are the bases.
+    pub first: u32,
+    /// That sample's time.
+    pub at: Millis,
+    /// The usual time between samples, in milliseconds.
+    pub period: i32,
+    /// The usual number of samples in a frame.
+    pub stride: u16,
+    pub timing: ResidualKey,
+}
+
+impl Keyframe {
+    pub const NEW: Self =
+        Self { first: 0, at: Millis(0), period: 0, stride: 1, timing: ResidualKey::NEW };
+
+    /// How fast odds adapt within a frame: faster while the keyframe has little experience.
+    pub fn rate(&self) -> u32 {
+        if self.first < 16 { 3 } else { 5 }
+    }
+
+    pub fn write(&self, out: &mut impl Put) {
+        out.put_varint(self.first.into());
+        out.put_signed(self.at.0);
+        out.put_signed(self.period.into());
+        let quiet = self.timing == ResidualKey::QUIET;
+        out.put_varint(u64::from(self.stride) << 1 | u64::from(quiet));
+        self.write_odds(&self.timing, out);
+    }
+
+    pub fn read(reader: &mut Reader<'_>) -> Option<Self> {
+        let (first, at) = (reader.narrow()?, Millis(reader.signed()?));
+        let (period, stride) = (reader.signed()?.try_into().ok()?, reader.narrow::<u16>()?);
+        let mut key = Self { first, at, period, stride: stride >> 1, ..Self::NEW };
+        key.timing = key.read_odds(stride & 1 == 1, reader)?;
+        Some(key)
+    }
+
+    /// Frames of one sample have no use for the odds of later ones.
+    fn write_odds(&self, odds: &ResidualKey, out: &mut impl Put) {
+        if *odds != ResidualKey::QUIET {
+            out.put(odds.first);
+            if self.stride > 1 {
+                out.put_all(&odds.later);
+            }
+        }
+    }
+
+    fn read_odds(&self, quiet: bool, reader: &mut Reader<'_>) -> Option<ResidualKey> {
+        if quiet {
+            return Some(ResidualKey::QUIET);
+        }
+        let first = reader.byte()?;
+        let later = if self.stride > 1 { reader.array()? } else { ResidualKey::NEW.later };
+        Some(ResidualKey { first, later })
+    }
+}
+
+/// What a keyframe says about one metric.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ChannelKey {
+    pub base: Cell,
+    pub step: Step,
+    pub predictor: Predictor,
+    pub residual: ResidualKey,
+    pub on_grid: u8,
+}
+
+impl ChannelKey {
+    pub const NEW: Self = Self {
+        base: Cell::UNKNOWN,
+        step: Step::UNIT,
+        predictor: Predictor::Last,
+        residual: ResidualKey::NEW,
+        on_grid: ON_COMMON_GRID,
+    };
+
+    /// Drops what the wire form cannot carry, so that both ends start from the same state.
+    pub fn rounded(mut self) -> Self {
+        if self.step_code() != EXPLICIT_STEP {
+            self.on_grid = ON_COMMON_GRID;
+        }
+        self
+    }
+
+    fn step_code(&self) -> u8 {
+        let other = |&&units: &&i32| units as u32 * 16 != self.step.sixteenths();
+        COMMON_STEPS.iter().take_while(other).count() as u8
+    }
+
+    pub fn write(&self, key: &Keyframe, out: &mut impl Put) {
+        let (kind, bits) = match (self.base.kind, i32::try_from(self.base.bits)) {
+            (Cell::SCALED, Ok(small)) if small % 1000 == 0 => (THOUSANDS, (small / 1000).into()),
+            (kind, _) => (kind, self.base.bits),
+        };
+        let quiet = if self.residual == ResidualKey::QUIET { QUIET } else { 0 };
+        out.put(quiet | self.step_code() << 5 | (self.predictor as u8) << 3 | kind);
+        match kind {
+            Cell::SCALED | THOUSANDS => out.put_signed(bits),
+            Cell::FLOAT => out.put_all(&bits.to_le_bytes()),
+            _ => {}
+        }
+        if self.step_code() == EXPLICIT_STEP {
+            out.put_varint(u64::from(self.step.sixteenths()) << 4 | u64::from(self.on_grid));
+        }
+        key.write_odds(&self.residual, out);
+    }
+
+    pub fn read(key: &Keyframe, reader: &mut Reader<'_>) -> Option<Self> {
+        let head = reader.byte()?;
+        let base = match head & 7 {
+            kind @ Cell::SCALED => Cell { bits: reader.signed()?, kind },
+            kind @ Cell::FLOAT => Cell { bits: i64::from_le_bytes(reader.array()?), kind },
+            THOUSANDS => Cell { bits: reader.signed()?.checked_mul(1000)?, kind: Cell::SCALED },
+            kind @ ..Cell::SCALED => Cell { bits: 0, kind },
+            _ => return None,
+        };
+        let (step, on_grid) = match COMMON_STEPS.get(usize::from(head >> 5 & 3)) {
+            Some(&units) => (units as u32 * 16, ON_COMMON_GRID),
+            None => reader.varint().map(|both| ((both >> 4) as u32, both as u8 & 15))?,
+        };
+        let predictor = Predictor::ALL[usize::from(head >> 3 & 3)];
+        let residual = key.read_odds(head & QUIET != 0, reader)?;
+        Some(Self { base, step: Step::new(step), predictor, residual, on_grid })
+    }
+}

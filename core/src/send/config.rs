@@ -1,0 +1,76 @@
+//! How a session is set up.
+
+#[cfg(feature = "seal")]
+use crate::NodeKey;
+use crate::wire::Guard;
+use crate::{Form, MAX_BATCH, Origin};
+
+/// How a [`Sender`](crate::Sender) is set up.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Config<'a> {
+    pub(super) origin: Origin<'a>,
+    pub(super) frame_size: Option<usize>,
+    pub(super) batch: u16,
+    pub(super) max_delay: u32,
+    pub(super) live: bool,
+    tagged: bool,
+    #[cfg(feature = "seal")]
+    key: Option<&'a NodeKey>,
+}
+
+impl<'a> Config<'a> {
+    /// A live sender on a byte stream, with one sample per frame.
+    pub const fn new(origin: Origin<'a>) -> Self {
+        Self {
+            origin,
+            frame_size: None,
+            batch: 1,
+            max_delay: 10_000,
+            live: true,
+            tagged: origin.spool.is_some(),
+            #[cfg(feature = "seal")]
+            key: None,
+        }
+    }
+
+    /// Limits frames to this many bytes, COBS and delimiter included. The default is the size of
+    /// the sender's buffers.
+    pub const fn frame_size(self, bytes: usize) -> Self {
+        Self { frame_size: Some(bytes), ..self }
+    }
+
+    /// Puts up to this many samples in a frame, from 1 to [`MAX_BATCH`].
+    pub fn batch(self, samples: u16) -> Self {
+        Self { batch: samples.clamp(1, MAX_BATCH), ..self }
+    }
+
+    /// Sets deadlines this many milliseconds after the oldest unsent record. The default is 10 s.
+    pub const fn max_delay(self, millis: u32) -> Self {
+        Self { max_delay: millis, ..self }
+    }
+
+    /// Repeats catalogs and keyframes by count alone, not by time as well: for writing files.
+    pub const fn offline(self) -> Self {
+        Self { live: false, ..self }
+    }
+
+    /// Puts a tag and a counter on each frame, as datagrams need. A spool or a key implies it.
+    pub const fn tagged(self) -> Self {
+        Self { tagged: true, ..self }
+    }
+
+    /// Seals each frame with the node's key.
+    #[cfg(feature = "seal")]
+    pub const fn sealed(self, key: &'a NodeKey) -> Self {
+        Self { key: Some(key), ..self }
+    }
+
+    pub(super) fn guard(&self) -> Guard {
+        #[cfg(feature = "seal")]
+        if let Some(key) = self.key {
+            return Guard::sealed(&self.origin, key);
+        }
+        Guard::new(&self.origin, if self.tagged { Form::Tagged } else { Form::Bare })
+    }
+}

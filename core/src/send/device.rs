@@ -1,0 +1,240 @@
+//! One device's encoder: its open frame, and when to start a new keyframe.
+
+use super::session::{self, REPEAT_FRAMES};
+use super::{Outlet, Pieces};
+use crate::coder::{Coder, RangeEncoder, RangeState};
+use crate::sample::{
+    Cell, Channel, ChannelKey, FrameModel, Keyframe, Learner, MAX_CLOSING, Neighbour, PeriodLearner,
+    write_description,
+};
+use crate::wire::Put;
+use crate::wire::packet::SampleHead;
+use crate::{Describe, Error, Millis, Role, Value};
+
+/// A keyframe is replaced early once the encoder has seen this many times more samples than when
+/// it was made, because by then it knows much more.
+const EXPERIENCE_GAIN: u32 = 12;
+/// The first keyframe knows nothing, and is replaced after this many samples.
+const FIRST_LESSON: u32 = 20;
+
+#[derive(Clone, Copy)]
+struct Track {
+    key: ChannelKey,
+    channel: Channel,
+    learner: Learner,
+}
+
+/// The encoder state of one device, from [`Sender::device`](crate::Sender::device).
+pub struct Device<D, const METRICS: usize, const FRAME: usize = 256> {
+    description: D,
+    tracks: [Track; METRICS],
+    buffer: [u8; FRAME],
+    key: Keyframe,
+    frame: FrameModel,
+    period: PeriodLearner,
+    coder: RangeState,
+    deadline: Millis,
+    /// When a live sender has to repeat the keyframe.
+    key_due: Millis,
+    /// 0 while there is no keyframe.
+    epoch: u32,
+    /// Samples so far, the open frame's included.
+    samples: u32,
+    /// Bytes of the open frame's packet.
+    len: u16,
+    batch: u16,
+    /// The most samples in any frame of this epoch, which the next takes as usual.
+    fullest: u16,
+    number: u8,
+    metrics: u8,
+    slot: u8,
+    /// Whether a frame was sent since the keyframe's last copy.
+    exposed: bool,
+}
+
+impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, FRAME> {
+    pub(super) fn new(description: D, number: u8, metrics: usize, batch: u16) -> Self {
+        let track = Track { key: ChannelKey::NEW, channel: Channel::NEW, learner: Learner::NEW };
+        Self {
+            description,
+            tracks: [track; METRICS],
+            buffer: [0; FRAME],
+            key: Keyframe::NEW,
+            frame: FrameModel::NEW,
+            period: PeriodLearner::NEW,
+            coder: RangeState::START,
+            deadline: Millis(0),
+            key_due: Millis(0),
+            epoch: 0,
+            samples: 0,
+            len: 0,
+            batch,
+            fullest: batch,
+            number,
+            metrics: metrics as u8,
+            slot: 0,
+            exposed: false,
+        }
+    }
+
+    /// What the device was created from.
+    pub fn description(&self) -> &D {
+        &self.description
+    }
+
+    /// When [`Sender::flush`](crate::Sender::flush) is due, if samples are waiting.
+    pub fn deadline(&self) -> Option<Millis> {
+        (self.frame.count > 0).then_some(self.deadline)
+    }
+
+    pub(super) fn push(
+        &mut self,
+        outlet: &mut Outlet<'_>,
+        deadline: Millis,
+        at: Millis,
+        values: &[Value],
+    ) -> Result<(), Error> {
+        if values.len() != usize::from(self.metrics) {
+            return Err(Error::ValueCount);
+        } else if outlet.session.counts.samples == u32::MAX {
+            return Err(Error::Exhausted);
+        }
+        if self.samples > 0 {
+            self.period.observe(at.0.wrapping_sub(self.frame.timing.last.0));
+            for (track, &value) in self.tracks.iter_mut().zip(values) {
+                track.learner.observe(Cell::new(value).minus(track.channel.last).unwrap_or(0));
+            }
+        }
+        // A sample that does not fit the open frame tries a new one. If it does not fit that either,
+        // it becomes the base of a keyframe, which can be cut into pieces.
+        let mut cramped = false;
+        loop {
+            if self.frame.count == 0 {
+                if cramped || self.is_key_stale() {
+                    self.start_epoch(outlet, at, values)?;
+                }
+                self.open(outlet, deadline);
+            }
+            if self.add(outlet, at, values) {
+                break;
+            }
+            cramped = self.frame.count == 0;
+            self.flush(outlet);
+        }
+        self.samples += 1;
+        outlet.session.counts.samples += 1;
+        if self.frame.count >= self.batch {
+            self.flush(outlet);
+        }
+        Ok(())
+    }
+
+    pub(super) fn flush(&mut self, outlet: &mut Outlet<'_>) {
+        let count = self.frame.count;
+        if count == 0 {
+            return;
+        }
+        let mut writer = outlet.writer(&mut self.buffer, self.len.into());
+        let mut coder = RangeEncoder::resume(self.coder, &mut writer);
+        self.frame.code_more(&mut coder, &self.key, false);
+        coder.finish();
+        let len = writer.len();
+        outlet.send(&mut self.buffer, len, Role::Samples { epoch: self.epoch }, count);
+        self.frame.count = 0;
+        self.fullest = self.fullest.max(count);
+        self.slot += 1;
+        self.exposed = true;
+        if outlet.now >= self.key_due {
+            self.send_keyframe(outlet);
+        }
+    }
+
+    pub(super) fn retire(&mut self, outlet: &mut Outlet<'_>) {
+        self.flush(outlet);
+        if self.exposed {
+            self.send_keyframe(outlet);
+        }
+        self.epoch = 0;
+    }
+
+    fn is_key_stale(&self) -> bool {
+        let outgrown = self.key.first.saturating_mul(EXPERIENCE_GAIN).max(FIRST_LESSON);
+        self.epoch == 0 || self.slot >= REPEAT_FRAMES || self.samples >= outgrown
+    }
+
+    #[inline(never)]
+    fn start_epoch(&mut self, outlet: &mut Outlet<'_>, at: Millis, values: &[Value]) -> Result<(), Error> {
+        outlet.expect_listeners();
+        self.retire(outlet);
+        self.epoch = session::take(&mut outlet.session.epoch)? + 1;
+        let stride = core::mem::take(&mut self.fullest).max(1);
+        let timing = self.frame.timing.residual.key(stride);
+        self.key = Keyframe { first: self.samples, at, period: self.period.period(), stride, timing };
+        for (track, &value) in self.tracks.iter_mut().zip(values) {
+            track.key = track.learner.key(&track.channel, Cell::new(value), stride).rounded();
+        }
+        self.slot = 0;
+        self.send_keyframe(outlet);
+        Ok(())
+    }
+
+    /// Uses the frame buffer, so no frame may be open.
+    #[inline(never)]
+    fn send_keyframe(&mut self, outlet: &mut Outlet<'_>) {
+        self.exposed = false;
+        self.key_due = outlet.repeat_at();
+        let mut out = Pieces::keyframe(outlet, &mut self.buffer, self.epoch);
+        out.put(self.number);
+        write_description(&self.description, self.metrics.into(), &mut out);
+        self.key.write(&mut out);
+        for track in self.tracks.iter().take(self.metrics.into()) {
+            track.key.write(&self.key, &mut out);
+        }
+        out.finish();
+    }
+
+    fn open(&mut self, outlet: &Outlet<'_>, deadline: Millis) {
+        let mut writer = outlet.writer(&mut self.buffer, 0);
+        SampleHead { device: self.number, slot: self.slot }.write(&mut writer);
+        let mut coder = RangeEncoder::resume(RangeState::START, &mut writer);
+        self.frame.start(&mut coder, &self.key, self.slot, self.samples - self.key.first);
+        self.coder = coder.state;
+        self.len = writer.len() as u16;
+        self.deadline = deadline;
+        for track in self.tracks.iter_mut().take(self.metrics.into()) {
+            track.channel.reset(&track.key);
+        }
+    }
+
+    /// Codes a sample into the open frame. If it does not fit, the frame's bytes are as before,
+    /// and the models are of no use until they are reset.
+    fn add(&mut self, outlet: &Outlet<'_>, at: Millis, values: &[Value]) -> bool {
+        if self.samples != self.key.first {
+            let mut writer = outlet.writer(&mut self.buffer, self.len.into());
+            let mut coder = RangeEncoder::resume(self.coder, &mut writer);
+            if self.frame.count > 0 {
+                self.frame.code_more(&mut coder, &self.key, true);
+            }
+            let rate = self.key.rate();
+            self.frame.timing.code(&mut coder, rate, at);
+            code_values(&mut coder, rate, &mut self.tracks, values);
+            let state = coder.state;
+            if writer.len() + state.held() + MAX_CLOSING > outlet.room() {
+                return false;
+            }
+            (self.coder, self.len) = (state, writer.len() as u16);
+        }
+        self.frame.count += 1;
+        true
+    }
+}
+
+#[inline]
+fn code_values(coder: &mut impl Coder, rate: u32, tracks: &mut [Track], values: &[Value]) {
+    let mut neighbour = Neighbour::NONE;
+    for (Track { channel, learner, .. }, &value) in tracks.iter_mut().zip(values) {
+        let value = Cell::new(value);
+        learner.score(channel, neighbour, value);
+        neighbour = channel.code(coder, rate, neighbour, learner.step, value);
+    }
+}

@@ -1,0 +1,94 @@
+//! The catalog: the packet that introduces a session, and repeats so that listeners can join.
+
+use super::{FORMAT_VERSION, MAX_NAME, Origin, Put, Reader, SessionId, SpoolId, packet};
+use crate::{Anchor, Clock, Millis};
+
+const CLOCK: u8 = 0x03;
+const SPOOLED: u8 = 0x04;
+const CLOSED: u8 = 0x08;
+
+/// How many records of each kind a session has sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Counts {
+    /// Samples, of all devices together.
+    pub samples: u32,
+    /// Control records.
+    pub records: u32,
+    /// Compile entries.
+    pub compilations: u32,
+}
+
+/// A session's identity, clock and progress.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Catalog<'a> {
+    /// Whose it is.
+    pub origin: Origin<'a>,
+    /// When it was sent.
+    pub now: Millis,
+    /// The wall clock at that time, if the sender has one.
+    pub anchor: Option<Anchor>,
+    /// What was sent before it.
+    pub counts: Counts,
+    /// Whether it ends the session.
+    pub closed: bool,
+}
+
+impl<'a> Catalog<'a> {
+    /// The furthest that `now` may be from its origin, in milliseconds: 69 years, or six bytes.
+    pub(crate) const TIME_RANGE: i64 = (1 << 41) - 1;
+
+    /// The longest that a catalog gets.
+    pub(crate) const fn max_len(origin: &Origin<'_>) -> usize {
+        43 + origin.node.len() + if origin.spool.is_some() { 13 } else { 0 }
+    }
+
+    pub(crate) fn write(&self, out: &mut impl Put) {
+        out.put_all(&[packet::CATALOG, FORMAT_VERSION]);
+        out.put_all(&self.origin.session.0.to_le_bytes());
+        out.put_str(self.origin.node);
+        let clock = self.anchor.map_or(0, |anchor| anchor.clock as u8 + 1);
+        let spooled = if self.origin.spool.is_some() { SPOOLED } else { 0 };
+        out.put(clock | spooled | if self.closed { CLOSED } else { 0 });
+        out.put_signed(self.now.0);
+        if let Some(anchor) = self.anchor {
+            out.put_signed(anchor.unix_at_zero);
+        }
+        if let Some(spool) = self.origin.spool {
+            out.put_all(&spool.generation.to_le_bytes());
+            out.put_varint(spool.boot.into());
+        }
+        for count in [self.counts.samples, self.counts.records, self.counts.compilations] {
+            out.put_varint(count.into());
+        }
+    }
+
+    /// Reads the part that stays clear in a sealed catalog, and returns the rest.
+    pub(crate) fn parse_name(packet: &'a [u8]) -> Option<(Origin<'a>, Reader<'a>)> {
+        let mut reader = Reader(packet.strip_prefix(&[packet::CATALOG, FORMAT_VERSION])?);
+        let session = SessionId(u64::from_le_bytes(reader.array()?));
+        let node = reader.str().filter(|node| node.len() <= MAX_NAME)?;
+        Some((Origin::new(node, session), reader))
+    }
+
+    /// Bytes after the known fields are left for later versions.
+    pub(crate) fn parse(packet: &'a [u8]) -> Option<Self> {
+        let (mut origin, mut reader) = Self::parse_name(packet)?;
+        let (flags, now) = (reader.byte()?, Millis(reader.signed()?));
+        let clocks = [None, Some(Clock::Estimated), Some(Clock::Unsynced), Some(Clock::Synced)];
+        let anchor = match clocks[usize::from(flags & CLOCK)] {
+            Some(clock) => Some(Anchor { unix_at_zero: reader.signed()?, clock }),
+            None => None,
+        };
+        if flags & SPOOLED != 0 {
+            let generation = u64::from_le_bytes(reader.array()?);
+            origin.spool = Some(SpoolId { generation, boot: reader.narrow()? });
+        }
+        let (samples, records) = (reader.narrow()?, reader.narrow()?);
+        let counts = Counts { samples, records, compilations: reader.narrow()? };
+        Some(Self { origin, now, anchor, counts, closed: flags & CLOSED != 0 })
+    }
+}

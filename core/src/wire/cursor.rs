@@ -1,0 +1,118 @@
+//! Reading and writing bytes and varints without a panic.
+
+use crate::coder::{unzigzag, zigzag};
+
+/// Somewhere to put bytes.
+pub(crate) trait Put {
+    fn put(&mut self, byte: u8);
+
+    fn put_all(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.put(byte));
+    }
+
+    /// Seven bits per byte, lowest first, as in protobuf and postcard.
+    fn put_varint(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.put(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.put(value as u8);
+    }
+
+    fn put_signed(&mut self, value: i64) {
+        self.put_varint(zigzag(value));
+    }
+
+    fn put_str(&mut self, text: &str) {
+        self.put_varint(text.len() as u64);
+        self.put_all(text.as_bytes());
+    }
+}
+
+/// Fills a slice. Bytes past its end are counted and dropped, so that one check at the end does.
+pub(crate) struct Writer<'a> {
+    buffer: &'a mut [u8],
+    len: usize,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(buffer: &'a mut [u8]) -> Self {
+        Self::resume(buffer, 0)
+    }
+
+    pub fn resume(buffer: &'a mut [u8], len: usize) -> Self {
+        Self { buffer, len }
+    }
+
+    /// Bytes put so far, whether or not they fitted.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+}
+
+impl Put for Writer<'_> {
+    #[inline]
+    fn put(&mut self, byte: u8) {
+        if let Some(slot) = self.buffer.get_mut(self.len) {
+            *slot = byte;
+        }
+        self.len += 1;
+    }
+}
+
+/// The unread part of a slice. Each method returns `None` where the bytes run out or make no sense.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reader<'a>(pub &'a [u8]);
+
+impl<'a> Reader<'a> {
+    pub fn byte(&mut self) -> Option<u8> {
+        self.array().map(|[byte]| byte)
+    }
+
+    pub fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let (taken, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(*taken)
+    }
+
+    pub fn take(&mut self, count: usize) -> Option<&'a [u8]> {
+        let (taken, rest) = self.0.split_at_checked(count)?;
+        self.0 = rest;
+        Some(taken)
+    }
+
+    /// Accepts only the shortest spelling, so that writing the value gives the same bytes back.
+    #[inline]
+    pub fn varint(&mut self) -> Option<u64> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte()?;
+            value |= u64::from(byte & 0x7F) << shift;
+            if byte < 0x80 {
+                let padded = byte == 0 && shift > 0;
+                let overflows = shift == 63 && byte > 1;
+                return (!padded && !overflows).then_some(value);
+            }
+        }
+        None
+    }
+
+    /// A varint that must fit a narrower type.
+    pub fn narrow<T: TryFrom<u64>>(&mut self) -> Option<T> {
+        self.varint()?.try_into().ok()
+    }
+
+    pub fn signed(&mut self) -> Option<i64> {
+        self.varint().map(unzigzag)
+    }
+
+    /// A length, then that many bytes.
+    pub fn bytes(&mut self) -> Option<&'a [u8]> {
+        let count = self.narrow()?;
+        self.take(count)
+    }
+
+    pub fn str(&mut self) -> Option<&'a str> {
+        core::str::from_utf8(self.bytes()?).ok()
+    }
+}

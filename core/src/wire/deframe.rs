@@ -1,0 +1,147 @@
+//! Finding frames in a byte stream that may also carry plain text, such as boot messages.
+
+use super::MAX_FRAME;
+
+/// A frame can look like text for this many bytes.
+const DISGUISE: usize = 16;
+/// Text among damaged bytes is shown only in runs of this length, which chance rarely makes.
+const CONVINCING: usize = 8;
+const CAPACITY: usize = MAX_FRAME + 512;
+
+/// Something found in a byte stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Scan<'a> {
+    /// Bytes that may be a frame. Nothing has been checked but their COBS coding.
+    Frame(&'a [u8]),
+    /// Plain text, with its line ends.
+    Text(&'a str),
+    /// This many bytes that were neither.
+    Junk(usize),
+}
+
+/// Splits a byte stream at its zeros. It can be fed any number of bytes at a time.
+///
+/// Its callback returns whether a [`Scan::Frame`] passed its check. Text has no zero behind it, so
+/// it is not plain where the next frame begins, and each possible start is offered until one passes.
+#[derive(Debug, Default)]
+pub struct Deframer {
+    pending: heapless::Vec<u8, CAPACITY>,
+    /// How much of `pending` was reported already.
+    shown: usize,
+}
+
+impl Deframer {
+    /// A deframer at the start of a stream, or anywhere in one.
+    pub const fn new() -> Self {
+        Self { pending: heapless::Vec::new(), shown: 0 }
+    }
+
+    /// Takes bytes up to and including the first zero, and returns those after it.
+    pub fn feed<'a>(&mut self, input: &'a [u8], mut found: impl FnMut(Scan<'_>) -> bool) -> &'a [u8] {
+        let zero = input.iter().position(|&byte| byte == 0);
+        let (mut bytes, rest) = zero.map_or((input, &[][..]), |at| (&input[..at], &input[at + 1..]));
+        while !bytes.is_empty() {
+            if self.pending.is_full() {
+                self.discard(CAPACITY - MAX_FRAME, &mut found);
+            }
+            let (now, later) = bytes.split_at(bytes.len().min(CAPACITY - self.pending.len()));
+            self.pending.extend_from_slice(now).ok();
+            bytes = later;
+        }
+        if zero.is_some() {
+            self.complete(&mut found);
+        }
+        rest
+    }
+
+    /// Reports text that is waiting for a zero. Call it when the stream pauses.
+    pub fn idle(&mut self, mut found: impl FnMut(Scan<'_>) -> bool) {
+        let waiting = &self.pending[self.shown..];
+        let lines = waiting.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
+        let all_text = text_len(waiting) == waiting.len() && waiting.len() > DISGUISE;
+        let end = if all_text { waiting.len() } else { lines };
+        if show_text(&waiting[..end], &mut found) < end {
+            self.shown += end;
+        }
+    }
+
+    /// Reports whatever is left at the end of the stream.
+    pub fn finish(&mut self, mut found: impl FnMut(Scan<'_>) -> bool) {
+        self.discard(self.pending.len(), &mut found);
+    }
+
+    fn complete(&mut self, found: &mut impl FnMut(Scan<'_>) -> bool) {
+        let mut frame = [0; MAX_FRAME];
+        let (mut latest, mut accepted) = (None, None);
+        for start in starts(&self.pending) {
+            if let Ok(report) = cobs::decode(&self.pending[start..], &mut frame) {
+                latest = Some(start);
+                if found(Scan::Frame(&frame[..report.frame_size()])) {
+                    accepted = Some(start);
+                    break;
+                }
+            }
+        }
+        let before = accepted.or(latest).unwrap_or(self.pending.len());
+        self.report(before, found);
+        if accepted.is_none() {
+            // Text in the middle of a frame can leave its coding valid.
+            show_text(&self.pending[before.max(self.shown)..], found);
+        }
+        self.pending.clear();
+        self.shown = 0;
+    }
+
+    fn report(&self, end: usize, found: &mut impl FnMut(Scan<'_>) -> bool) {
+        let junk = show_text(self.pending.get(self.shown..end).unwrap_or_default(), found);
+        if junk > 0 {
+            found(Scan::Junk(junk));
+        }
+    }
+
+    fn discard(&mut self, count: usize, found: &mut impl FnMut(Scan<'_>) -> bool) {
+        self.report(count, found);
+        self.pending.drain(..count);
+        self.shown = self.shown.saturating_sub(count);
+    }
+}
+
+/// Where a frame that ends with `bytes` may begin: at the start, or about where some text ends.
+fn starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
+    let mut at = 0;
+    let text_ends = core::iter::from_fn(move || {
+        while at < bytes.len() {
+            let (start, len) = (at, text_len(&bytes[at..]));
+            at += len + 1;
+            if len >= if start == 0 { 1 } else { CONVINCING } {
+                return Some((start + len).saturating_sub(DISGUISE).max(start).max(1)..=start + len);
+            }
+        }
+        None
+    });
+    core::iter::once(0).chain(text_ends.flatten()).filter(|&start| start < bytes.len())
+}
+
+/// How many bytes at the front are printable UTF-8, line ends, tabs or escapes.
+fn text_len(bytes: &[u8]) -> usize {
+    let control = |&byte: &u8| byte < 0x20 && !b"\n\r\t\x1b".contains(&byte) || byte == 0x7F;
+    let printable = &bytes[..bytes.iter().position(control).unwrap_or(bytes.len())];
+    printable.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len())
+}
+
+/// Reports the text in `bytes`, and returns how many bytes were not text.
+fn show_text(bytes: &[u8], found: &mut impl FnMut(Scan<'_>) -> bool) -> usize {
+    let (mut rest, mut junk) = (bytes, bytes.len());
+    while !rest.is_empty() {
+        let (run, after) = rest.split_at(text_len(rest));
+        let is_line = run.len() >= CONVINCING && run.contains(&b'\n');
+        if let (true, Ok(text)) = (is_line || run.len() == bytes.len(), core::str::from_utf8(run)) {
+            found(Scan::Text(text));
+            junk -= run.len();
+        }
+        rest = after.get(1..).unwrap_or_default();
+    }
+    junk
+}

@@ -1,0 +1,121 @@
+//! The kinds of packet, and the head of each.
+
+use super::{Catalog, Put, Reader};
+
+pub const CATALOG: u8 = 0x01;
+pub const KEYFRAME: u8 = 0x02;
+pub const RECORD: u8 = 0x03;
+/// With [`STARTS_SEGMENT`] and [`ENDS_BLOCK`] in its low bits.
+pub const FRAGMENT: u8 = 0x04;
+pub const PARITY: u8 = 0x08;
+pub const FLOOR: u8 = 0x09;
+/// Travels from collector to sender, in an envelope of its own.
+pub const ACK: u8 = 0x0A;
+/// With [`HAS_DEVICE`] and the slot in its low bits.
+const SAMPLES: u8 = 0x80;
+
+pub const STARTS_SEGMENT: u8 = 0x01;
+pub const ENDS_BLOCK: u8 = 0x02;
+const FRAGMENT_FLAGS: u8 = STARTS_SEGMENT | ENDS_BLOCK;
+const HAS_DEVICE: u8 = 0x40;
+const SLOT: u8 = 0x3F;
+
+/// The head of a sample packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SampleHead {
+    pub device: u8,
+    /// The frame's place in its epoch.
+    pub slot: u8,
+}
+
+impl SampleHead {
+    pub fn write(self, out: &mut impl Put) {
+        if self.device == 0 {
+            out.put(SAMPLES | self.slot);
+        } else {
+            out.put(SAMPLES | HAS_DEVICE | self.slot);
+            out.put(self.device);
+        }
+    }
+
+    /// The head and the rest, if this is a sample packet.
+    pub fn parse(packet: &[u8]) -> Option<(Self, &[u8])> {
+        let mut reader = Reader(packet);
+        let kind = reader.byte().filter(|kind| kind & SAMPLES != 0)?;
+        let device = if kind & HAS_DEVICE == 0 { 0 } else { reader.byte()? };
+        Some((Self { device, slot: kind & SLOT }, reader.0))
+    }
+}
+
+/// Part or all of a keyframe or a control record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Piece<'a> {
+    /// The keyframe's epoch, or the record's index.
+    pub id: u32,
+    pub part: u16,
+    pub last: bool,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Piece<'a> {
+    /// Writes all but the bytes. The length of the head does not depend on `last`.
+    pub fn write_head(&self, kind: u8, out: &mut impl Put) {
+        out.put(kind);
+        out.put_varint(self.id.into());
+        out.put_varint(u64::from(self.part) << 1 | u64::from(self.last));
+    }
+
+    fn read(mut reader: Reader<'a>) -> Option<Self> {
+        let (id, place) = (reader.narrow()?, reader.narrow::<u16>()?);
+        Some(Self { id, part: place >> 1, last: place & 1 == 1, bytes: reader.0 })
+    }
+}
+
+/// A checked packet.
+#[derive(Clone, Copy, Debug)]
+pub enum Packet<'a> {
+    Catalog(Catalog<'a>),
+    Keyframe(Piece<'a>),
+    Record(Piece<'a>),
+    Samples(SampleHead, &'a [u8]),
+    /// A stretch of the compile log.
+    Fragment { number: u32, flags: u8, bytes: &'a [u8] },
+    /// One parity row over the `count` fragments from `first` on.
+    Parity { first: u32, count: u8, row: u8, bytes: &'a [u8] },
+    /// The lowest spool number that the sender may still send.
+    Floor(u64),
+    Unknown,
+}
+
+impl<'a> Packet<'a> {
+    pub fn parse(packet: &'a [u8]) -> Option<Self> {
+        let mut reader = Reader(packet);
+        Some(match reader.byte()? {
+            CATALOG => Self::Catalog(Catalog::parse(packet)?),
+            KEYFRAME => Self::Keyframe(Piece::read(reader)?),
+            RECORD => Self::Record(Piece::read(reader)?),
+            kind if kind & !FRAGMENT_FLAGS == FRAGMENT => {
+                let number = reader.narrow()?;
+                Self::Fragment { number, flags: kind & FRAGMENT_FLAGS, bytes: reader.0 }
+            }
+            PARITY => {
+                let (first, [count, row]) = (reader.narrow()?, reader.array()?);
+                Self::Parity { first, count, row, bytes: reader.0 }
+            }
+            FLOOR => Self::Floor(reader.varint()?),
+            SAMPLES.. => SampleHead::parse(packet).map(|(head, rest)| Self::Samples(head, rest))?,
+            _ => Self::Unknown,
+        })
+    }
+}
+
+/// How much of a packet stays readable when it is sealed: enough to find its key and its epoch.
+#[cfg(feature = "seal")]
+pub fn clear_len(packet: &[u8]) -> Option<usize> {
+    let rest = match *packet.first()? {
+        CATALOG => Catalog::parse_name(packet)?.1.0,
+        SAMPLES.. => SampleHead::parse(packet)?.1,
+        _ => return Some(1),
+    };
+    Some(packet.len() - rest.len())
+}

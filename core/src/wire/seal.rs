@@ -1,0 +1,139 @@
+//! Keys, and ChaCha20-Poly1305 over frames.
+
+use core::fmt;
+
+use chacha20poly1305::{AeadInOut, ChaCha20Poly1305, KeyInit};
+use hkdf::Hkdf;
+use sha2::Sha256;
+use zeroize::Zeroizing;
+
+use super::{Form, SessionId, packet};
+
+type Secret = Zeroizing<[u8; 32]>;
+
+const HEADER: usize = Form::Sealed.header_len();
+
+fn derive(from: &Secret, purpose: &[u8], subject: &[u8]) -> Secret {
+    let mut derived = Secret::default();
+    // HKDF fails only on more than 8,160 bytes of output.
+    let _ = Hkdf::<Sha256>::new(None, &**from).expand_multi_info(&[purpose, subject], &mut *derived);
+    derived
+}
+
+/// The key from which every node's key is derived. Only collectors hold it.
+#[derive(Clone)]
+pub struct FleetKey(Secret);
+
+impl FleetKey {
+    /// A key from 32 random bytes.
+    pub fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(bytes.into())
+    }
+
+    /// The secret, for writing a key file.
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
+    /// The key of the node of that name.
+    pub fn for_node(&self, node: &str) -> NodeKey {
+        NodeKey(derive(&self.0, b"emberwire 1 node ", node.as_bytes()))
+    }
+}
+
+/// The key of one node. It cannot speak for any other.
+#[derive(Clone)]
+pub struct NodeKey(Secret);
+
+impl NodeKey {
+    /// A key that [`FleetKey::for_node`] derived.
+    pub fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(bytes.into())
+    }
+
+    /// The secret, for writing a key file.
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
+    pub(crate) fn for_session(&self, session: SessionId) -> SessionKeys {
+        let session = session.0.to_le_bytes();
+        SessionKeys {
+            frames: derive(&self.0, b"emberwire 1 frames ", &session),
+            #[cfg(feature = "ack")]
+            acks: derive(&self.0, b"emberwire 1 acks ", &session),
+        }
+    }
+}
+
+impl fmt::Debug for FleetKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("FleetKey(..)")
+    }
+}
+
+impl fmt::Debug for NodeKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("NodeKey(..)")
+    }
+}
+
+/// One key for each direction of one session.
+#[derive(Clone)]
+pub(crate) struct SessionKeys {
+    frames: Secret,
+    #[cfg(feature = "ack")]
+    acks: Secret,
+}
+
+impl SessionKeys {
+    /// Encrypts the packet in `frame`, but for its clear part, and fills in the AEAD tag.
+    pub fn seal(&self, frame: &mut [u8], counter: u32, epoch: u32) {
+        let Some((covered, check)) = frame.split_last_chunk_mut::<16>() else { return };
+        let Some((clear, secret)) = split(covered) else { return };
+        let nonce = nonce(counter, epoch).into();
+        match self.cipher().encrypt_inout_detached(&nonce, clear, secret.into()) {
+            Ok(tag) => *check = tag.into(),
+            Err(_) => secret.fill(0),
+        }
+    }
+
+    /// Decrypts a frame's header and packet into `scratch`, if they are authentic.
+    pub fn open(
+        &self,
+        covered: &[u8],
+        check: &[u8],
+        counter: u32,
+        epoch: u32,
+        scratch: &mut [u8],
+    ) -> Option<()> {
+        let scratch = scratch.get_mut(..covered.len())?;
+        scratch.copy_from_slice(covered);
+        let (clear, secret) = split(scratch)?;
+        let (nonce, tag) = (nonce(counter, epoch).into(), check.try_into().ok()?);
+        self.cipher().decrypt_inout_detached(&nonce, clear, secret.into(), tag).ok()
+    }
+
+    /// An HMAC over an acknowledgement. It needs no nonce, which a collector that restarts could
+    /// repeat, and a replayed acknowledgement only says again what is still true.
+    #[cfg(feature = "ack")]
+    pub fn ack_mac(&self, ack: &[u8]) -> Option<hmac::Hmac<Sha256>> {
+        use hmac::Mac;
+        Some(hmac::Hmac::new_from_slice(&*self.acks).ok()?.chain_update(ack))
+    }
+
+    fn cipher(&self) -> ChaCha20Poly1305 {
+        ChaCha20Poly1305::new((&*self.frames).into())
+    }
+}
+
+/// Splits header and packet into what stays readable and what is encrypted.
+fn split(covered: &mut [u8]) -> Option<(&mut [u8], &mut [u8])> {
+    let clear = packet::clear_len(covered.get(HEADER..)?)?;
+    covered.split_at_mut_checked(HEADER + clear)
+}
+
+fn nonce(counter: u32, epoch: u32) -> [u8; 12] {
+    let ([a, b, c, d], [e, f, g, h]) = (counter.to_le_bytes(), epoch.to_le_bytes());
+    [a, b, c, d, e, f, g, h, 0, 0, 0, 0]
+}

@@ -1,0 +1,165 @@
+//! Putting frames on a byte stream: COBS, then one zero.
+
+use embedded_io::{Error as _, ErrorKind, Write};
+
+use crate::{Frame, Sink};
+
+/// Most bytes behind one COBS code.
+const MAX_RUN: usize = 254;
+
+/// Writes frames to a blocking byte stream, such as a UART.
+#[derive(Debug)]
+pub struct Stream<W> {
+    writer: W,
+    /// Whether the last byte written was a delimiter of ours.
+    delimited: bool,
+}
+
+impl<W: Write> Stream<W> {
+    /// A stream whose first frame is preceded by a zero, to end whatever a reset cut short.
+    pub const fn new(writer: W) -> Self {
+        Self { writer, delimited: false }
+    }
+
+    /// The writer.
+    pub fn get_mut(&mut self) -> &mut W {
+        &mut self.writer
+    }
+
+    /// Gives the writer back.
+    pub fn into_inner(self) -> W {
+        self.writer
+    }
+
+    /// Writes one frame.
+    ///
+    /// The `cobs` crate would need a second buffer of a frame's size, which the RAM budget lacks.
+    pub fn write_frame(&mut self, mut frame: &[u8]) -> Result<(), ErrorKind> {
+        if !core::mem::take(&mut self.delimited) {
+            self.write(&[0])?;
+        }
+        loop {
+            let length = frame.iter().take(MAX_RUN).take_while(|&&byte| byte != 0).count();
+            let (run, rest) = frame.split_at_checked(length).unwrap_or_default();
+            self.write(&[length as u8 + 1])?;
+            self.write(run)?;
+            frame = match rest {
+                [] => break,
+                _ if length == MAX_RUN => rest,
+                [_zero, rest @ ..] => rest,
+            };
+        }
+        self.write(&[0])?;
+        self.delimited = true;
+        Ok(())
+    }
+
+    /// `Write::write_all` would link a panic.
+    fn write(&mut self, mut bytes: &[u8]) -> Result<(), ErrorKind> {
+        while !bytes.is_empty() {
+            match self.writer.write(bytes).map_err(|error| error.kind())? {
+                0 => return Err(ErrorKind::WriteZero),
+                written => bytes = bytes.get(written..).unwrap_or_default(),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<W: Write> Sink for Stream<W> {
+    fn send(&mut self, frame: Frame<'_>) -> Result<(), ErrorKind> {
+        self.write_frame(frame.bytes)
+    }
+}
+
+/// Holds `N` bytes of frames until a writer that must not block, or an async one, takes them.
+///
+/// A frame that does not fit is dropped whole, and its send fails with `OutOfMemory`.
+#[derive(Debug)]
+pub struct Queue<const N: usize>(Stream<Pending<N>>);
+
+#[derive(Debug)]
+struct Pending<const N: usize>(heapless::Deque<u8, N>);
+
+impl<const N: usize> embedded_io::ErrorType for Pending<N> {
+    type Error = ErrorKind;
+}
+
+impl<const N: usize> Write for Pending<N> {
+    fn write(&mut self, bytes: &[u8]) -> Result<usize, ErrorKind> {
+        Ok(bytes.iter().take_while(|&&byte| self.0.push_back(byte).is_ok()).count())
+    }
+
+    fn flush(&mut self) -> Result<(), ErrorKind> {
+        Ok(())
+    }
+}
+
+impl<const N: usize> Queue<N> {
+    /// An empty queue.
+    pub const fn new() -> Self {
+        Self(Stream::new(Pending(heapless::Deque::new())))
+    }
+
+    /// The next bytes to write: empty only if the queue is.
+    pub fn front(&self) -> &[u8] {
+        self.0.writer.0.as_slices().0
+    }
+
+    /// Drops `count` bytes that were written.
+    pub fn consume(&mut self, count: usize) {
+        for _ in 0..count {
+            self.0.writer.0.pop_front();
+        }
+    }
+
+    /// Writes all that is queued. If this is cancelled, the rest stays queued.
+    #[cfg(feature = "async")]
+    pub async fn drain<W>(&mut self, writer: &mut W) -> Result<(), ErrorKind>
+    where
+        W: embedded_io_async::Write,
+    {
+        while !self.front().is_empty() {
+            match writer.write(self.front()).await.map_err(|error| error.kind())? {
+                0 => return Err(ErrorKind::WriteZero),
+                written => self.consume(written),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<const N: usize> Default for Queue<N> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<const N: usize> Sink for Queue<N> {
+    fn send(&mut self, frame: Frame<'_>) -> Result<(), ErrorKind> {
+        if cobs::max_encoding_length(frame.bytes.len()) + 2 > N - self.0.writer.0.len() {
+            return Err(ErrorKind::OutOfMemory);
+        }
+        self.0.send(frame)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frames_are_coded_as_the_cobs_crate_codes_them() {
+        for length in 1..600 {
+            for zero in [0, 1, 253, 254, 255, length - 1, length] {
+                let mut frame = [7; 600];
+                frame[zero] = 0;
+                let (mut ours, mut theirs) = ([0xAA; 700], [0; 700]);
+                Stream::new(&mut ours[..]).write_frame(&frame[..length]).unwrap();
+                let end = cobs::encode(&frame[..length], &mut theirs[1..]) + 2;
+                assert_eq!(ours[..end], theirs[..end], "length {length}, zero at {zero}");
+                assert_eq!(ours[end], 0xAA);
+            }
+        }
+    }
+}
