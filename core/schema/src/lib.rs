@@ -8,9 +8,11 @@ mod result_code;
 mod sample;
 pub mod text;
 pub mod time;
+mod wire;
 pub mod xla;
 
 pub use emberwire_core::{Absence, Metric, Value};
 pub use message::{SampleParts, length_delimited};
 pub use record::{Body, Kind, Record, UnixMillis};
 pub use sample::{Layout, MetricInfo, Sample};
+pub use wire::SharedLayout;

@@ -46,7 +46,11 @@ fn pull(mean: &mut Mean, class: u32) {
 impl Durations {
     pub const NEW: Self = Self {
         micros: Settling::NEW,
-        spreads: [[Spread { exact: Settling::NEW, longer: Settling::NEW, further: [[Settling::NEW; 6]; 2] }; 2]; 3],
+        spreads: [[Spread {
+            exact: Settling::NEW,
+            longer: Settling::NEW,
+            further: [[Settling::NEW; 6]; 2],
+        }; 2]; 3],
         far: Number::NEW,
         bias: 0,
         overall: 0,
@@ -54,8 +58,13 @@ impl Durations {
 
     /// Codes nanoseconds, given the means of this pass at this place and anywhere.
     #[inline]
-    pub fn code(&mut self, coder: &mut impl Coder, [here, anywhere]: [&mut Mean; 2], nanos: u64) -> u64 {
-        let micros = coder.bit(&mut self.micros, STEADY, nanos % 1000 == 0);
+    pub fn code(
+        &mut self,
+        coder: &mut impl Coder,
+        [here, anywhere]: [&mut Mean; 2],
+        nanos: u64,
+    ) -> u64 {
+        let micros = coder.bit(&mut self.micros, STEADY, nanos.is_multiple_of(1000));
         let value = if micros { nanos / 1000 } else { nanos };
         let (source, mean) = match (*here, *anywhere) {
             (0, 0) => (0, self.overall),
@@ -91,7 +100,13 @@ impl Spread {
         let longer = coder.bit(&mut self.longer, LIVELY, miss > 0);
         let further = &mut self.further[usize::from(longer)];
         let mut size = 1;
-        while size < NEAR && coder.bit(&mut further[(size as usize - 1).min(5)], STEADY, miss.unsigned_abs() > size) {
+        while size < NEAR
+            && coder.bit(
+                &mut further[(size as usize - 1).min(5)],
+                STEADY,
+                miss.unsigned_abs() > size,
+            )
+        {
             size += 1;
         }
         if size == NEAR {

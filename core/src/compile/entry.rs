@@ -1,8 +1,8 @@
 //! Driving the model over one entry, in each direction.
 
+use super::MAX_ENTRY;
 use super::model::{Model, Op};
 use super::proto::{self, Field, Output, Pass};
-use super::MAX_ENTRY;
 use crate::Millis;
 use crate::coder::{Coder, RangeDecoder, RangeEncoder};
 use crate::memory::Buffer;
@@ -41,10 +41,17 @@ impl Entry<'_, '_> {
 
     /// Appends one `pass_metrics`. The name ends at its first NUL, or within 255 bytes.
     pub fn pass(&mut self, module_id: u64, name: &str, nanos: u64) {
-        let fits = |&(at, letter): &(usize, char)| letter != '\0' && at + letter.len_utf8() <= proto::MAX_WORD;
+        let fits = |&(at, letter): &(usize, char)| {
+            letter != '\0' && at + letter.len_utf8() <= proto::MAX_WORD
+        };
         let len = name.char_indices().take_while(fits).map(|(_, letter)| letter.len_utf8()).sum();
         let name = name.as_bytes().get(..len).unwrap_or_default();
-        self.field(&Field::Pass(Pass { module: module_id, name, nanos: Some(nanos), ..Pass::default() }));
+        self.field(&Field::Pass(Pass {
+            module: module_id,
+            name,
+            nanos: Some(nanos),
+            ..Pass::default()
+        }));
     }
 
     fn field(&mut self, field: &Field<'_>) {
@@ -95,7 +102,11 @@ pub(crate) struct Decoded {
 }
 
 /// Decodes one entry into `buffer`. Returns `None` if the input is no entry.
-pub(crate) fn decode_entry(model: &mut Model, coder: &mut RangeDecoder<'_>, buffer: &mut impl Buffer) -> Option<Decoded> {
+pub(crate) fn decode_entry(
+    model: &mut Model,
+    coder: &mut RangeDecoder<'_>,
+    buffer: &mut impl Buffer,
+) -> Option<Decoded> {
     buffer.clear();
     let at = model.code_time(coder, None);
     let mut out = Assembly { buffer, len: 0 };

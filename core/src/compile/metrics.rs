@@ -38,7 +38,8 @@ pub(super) struct Words<'a> {
 
 impl Metrics {
     pub const NEW: Self = Self {
-        places: [Place { value: 0, miss: Number::NEW, present: Settling::NEW, costs: [0; 3] }; PLACES],
+        places: [Place { value: 0, miss: Number::NEW, present: Settling::NEW, costs: [0; 3] };
+            PLACES],
         first_key: NO_WORD,
         keyed: Settling::NEW,
         ways: Ways::NEW,
@@ -57,19 +58,35 @@ impl Metrics {
         for index in 0.. {
             let place = &mut self.places[index % PLACES];
             let metric = fields.metric();
-            if !coder.bit(&mut place.present, LIVELY, metric.is_some()) || out.is_full() || coder.is_dry() {
+            if !coder.bit(&mut place.present, LIVELY, metric.is_some())
+                || out.is_full()
+                || coder.is_dry()
+            {
                 break;
             }
             let (key, value) = metric.unwrap_or_default();
             let start = out.open(PASS_METRIC);
             if coder.bit(&mut self.keyed, STEADY, !key.is_empty()) {
-                let guess = if index == 0 { &mut self.first_key } else { &mut words.successors[usize::from(last_key)] };
+                let guess = if index == 0 {
+                    &mut self.first_key
+                } else {
+                    &mut words.successors[usize::from(last_key)]
+                };
                 let start = out.open(METRIC_KEY);
-                (last_key, _) = words.dictionary.code(coder, words.text, (&mut self.ways, [*guess, NO_WORD]), key, out);
+                (last_key, _) = words.dictionary.code(
+                    coder,
+                    words.text,
+                    (&mut self.ways, [*guess, NO_WORD]),
+                    key,
+                    out,
+                );
                 out.close(start);
                 *guess = last_key;
             }
-            out.put_nonzero(SECOND_VARINT, place.code(coder, last_nanos as i64, value as i64) as u64);
+            out.put_nonzero(
+                SECOND_VARINT,
+                place.code(coder, last_nanos as i64, value as i64) as u64,
+            );
             out.close(start);
         }
     }

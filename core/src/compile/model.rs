@@ -117,7 +117,11 @@ impl Model {
     };
 
     /// Codes when an entry was recorded, if that is known apart from its own timestamp.
-    pub(super) fn code_time(&mut self, coder: &mut impl Coder, at: Option<Millis>) -> Option<Millis> {
+    pub(super) fn code_time(
+        &mut self,
+        coder: &mut impl Coder,
+        at: Option<Millis>,
+    ) -> Option<Millis> {
         self.recent = 0;
         let timed = coder.bit(&mut self.timed, STEADY, at.is_some());
         timed.then(|| Millis(self.time.code(coder, at.unwrap_or_default().0)))
@@ -128,7 +132,8 @@ impl Model {
         let Followers { ops: [latest, earlier], odds } = &mut self.followers[self.last_op as usize];
         if !coder.bit(&mut odds[0], STEADY, op == *latest) {
             if !coder.bit(&mut odds[1], LIVELY, op == *earlier) {
-                *earlier = Op::ALL.get(coder.plain(4, op as u32) as usize).copied().unwrap_or(Op::Abort);
+                *earlier =
+                    Op::ALL.get(coder.plain(4, op as u32) as usize).copied().unwrap_or(Op::Abort);
             }
             // One end of a run of passes does not make the next pass unlikely.
             if *latest == Op::Pass && self.last_op == Op::Pass {
@@ -143,11 +148,20 @@ impl Model {
 
     /// Codes the content of the field that `op` announced, and writes the field.
     #[inline]
-    pub(super) fn code_field(&mut self, coder: &mut impl Coder, field: &Field<'_>, out: &mut impl Output) {
+    pub(super) fn code_field(
+        &mut self,
+        coder: &mut impl Coder,
+        field: &Field<'_>,
+        out: &mut impl Output,
+    ) {
         match *field {
             Field::Pass(ref pass) => self.code_pass(coder, pass, out),
-            Field::Timestamp(nanos) => out.put_time(proto::TIMESTAMP, self.timestamp.code(coder, nanos as i64) as u64),
-            Field::Duration(nanos) => out.put_time(proto::DURATION, self.duration.code(coder, nanos as i64) as u64),
+            Field::Timestamp(nanos) => {
+                out.put_time(proto::TIMESTAMP, self.timestamp.code(coder, nanos as i64) as u64)
+            }
+            Field::Duration(nanos) => {
+                out.put_time(proto::DURATION, self.duration.code(coder, nanos as i64) as u64)
+            }
             Field::Stage(stage) => {
                 out.put(proto::STAGE);
                 out.put_varint(self.stage.code(coder, stage as i64) as u64);
@@ -164,7 +178,12 @@ impl Model {
         }
     }
 
-    pub(super) fn code_text(&mut self, coder: &mut impl Coder, bytes: &[u8], out: &mut impl Output) {
+    pub(super) fn code_text(
+        &mut self,
+        coder: &mut impl Coder,
+        bytes: &[u8],
+        out: &mut impl Output,
+    ) {
         self.text.code_bytes(coder, &mut self.snippets[0], bytes, out);
     }
 
@@ -187,7 +206,11 @@ impl Model {
         let start = out.open(proto::PASS);
         out.put_nonzero(proto::FIRST_VARINT, self.module.last as u64);
         let slot = (self.recent.wrapping_mul(0x9E37_79B1) >> 16) as usize % SLOTS;
-        let name = if parts & HAS_NAME == 0 { NO_WORD } else { self.code_name(coder, slot, pass.name, out) };
+        let name = if parts & HAS_NAME == 0 {
+            NO_WORD
+        } else {
+            self.code_name(coder, slot, pass.name, out)
+        };
         let last_nanos = self.last_nanos;
         if parts & HAS_DURATION != 0 {
             let means = [&mut self.slots[slot].1, &mut self.means[usize::from(name)]];
@@ -204,12 +227,19 @@ impl Model {
     }
 
     #[inline]
-    fn code_name(&mut self, coder: &mut impl Coder, slot: usize, name: &[u8], out: &mut impl Output) -> WordId {
+    fn code_name(
+        &mut self,
+        coder: &mut impl Coder,
+        slot: usize,
+        name: &[u8],
+        out: &mut impl Output,
+    ) -> WordId {
         let (here, mean) = &mut self.slots[slot % SLOTS];
         let successor = &mut self.successors[usize::from(self.recent as u8)];
         let ways = &mut self.ways[self.last_found as usize][usize::from(*here == *successor)];
         let start = out.open(proto::PASS_NAME);
-        let (id, found) = self.dictionary.code(coder, &mut self.text, (ways, [*here, *successor]), name, out);
+        let (id, found) =
+            self.dictionary.code(coder, &mut self.text, (ways, [*here, *successor]), name, out);
         out.close(start);
         if id != *here {
             (*here, *mean) = (id, 0);
@@ -221,8 +251,18 @@ impl Model {
     }
 
     #[inline(never)]
-    fn code_rest(&mut self, coder: &mut impl Coder, last_nanos: u64, mut rest: Reader<'_>, out: &mut impl Output) {
-        let words = Words { dictionary: &mut self.dictionary, text: &mut self.text, successors: &mut self.successors };
+    fn code_rest(
+        &mut self,
+        coder: &mut impl Coder,
+        last_nanos: u64,
+        mut rest: Reader<'_>,
+        out: &mut impl Output,
+    ) {
+        let words = Words {
+            dictionary: &mut self.dictionary,
+            text: &mut self.text,
+            successors: &mut self.successors,
+        };
         self.metrics.code(coder, words, last_nanos, &mut rest, out);
         self.text.code_bytes(coder, &mut self.snippets[2], rest.0, out);
     }

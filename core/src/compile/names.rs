@@ -31,7 +31,8 @@ pub(super) struct Ways {
 }
 
 impl Ways {
-    pub const NEW: Self = Self { first: Settling::NEW, second: Settling::NEW, known: Settling::NEW };
+    pub const NEW: Self =
+        Self { first: Settling::NEW, second: Settling::NEW, known: Settling::NEW };
 }
 
 pub(super) struct Dictionary {
@@ -62,7 +63,10 @@ impl Dictionary {
         let is = |id| C::ENCODES && self.word(text, id) == word;
         let (id, found) = if first != NO_WORD && coder.bit(&mut ways.first, LIVELY, is(first)) {
             (first, Found::FirstGuess)
-        } else if second != NO_WORD && second != first && coder.bit(&mut ways.second, LIVELY, is(second)) {
+        } else if second != NO_WORD
+            && second != first
+            && coder.bit(&mut ways.second, LIVELY, is(second))
+        {
             (second, Found::SecondGuess)
         } else {
             let known = (0..self.count).map(|index| index + 1).find(|&id| is(id));
@@ -77,8 +81,15 @@ impl Dictionary {
     }
 
     #[inline(never)]
-    fn spell(&mut self, coder: &mut impl Coder, text: &mut Text, word: &[u8], out: &mut impl Output) -> WordId {
-        let keep = self.count < u8::MAX && coder.bit(&mut self.kept, LIVELY, text.has_room(word.len()));
+    fn spell(
+        &mut self,
+        coder: &mut impl Coder,
+        text: &mut Text,
+        word: &[u8],
+        out: &mut impl Output,
+    ) -> WordId {
+        let keep =
+            self.count < u8::MAX && coder.bit(&mut self.kept, LIVELY, text.has_room(word.len()));
         let end = text.code_word(coder, word, keep, out);
         if !keep {
             return NO_WORD;

@@ -32,8 +32,11 @@ impl Adaptive for Settling {
         let (seen, chance) = (self.0 & 7, u32::from(self.0 ^ 0x8000) >> 3);
         let rate = u32::from(RATES[usize::from(seen)]).min(slowest);
         let round = (1 << rate) - 1;
-        let chance =
-            if bit { chance + ((0x1FFF - chance + round) >> rate) } else { chance - ((chance + round) >> rate) };
+        let chance = if bit {
+            chance + ((0x1FFF - chance + round) >> rate)
+        } else {
+            chance - ((chance + round) >> rate)
+        };
         self.0 = ((chance as u16) << 3 ^ 0x8000) | (seen + 1).min(7);
     }
 }
@@ -61,7 +64,7 @@ impl Number {
         }
         let negative = coder.bit(&mut self.negative, LIVELY, value < 0);
         let size = value.unsigned_abs();
-        let thousands = coder.bit(&mut self.thousands, LIVELY, size % 1000 == 0);
+        let thousands = coder.bit(&mut self.thousands, LIVELY, size.is_multiple_of(1000));
         let size = if thousands { size / 1000 } else { size };
         let exponent = self.size.exponent(coder, LIVELY, 63, (size | 1).ilog2());
         let size = 1 << exponent | coder.wide_bits(exponent, size);

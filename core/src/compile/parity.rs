@@ -24,7 +24,8 @@ static POWERS: [u8; 512] = TABLES.0;
 static LOGARITHMS: [u8; 256] = TABLES.1;
 
 fn multiply(a: u8, b: u8) -> u8 {
-    let exponent = usize::from(LOGARITHMS[usize::from(a)]) + usize::from(LOGARITHMS[usize::from(b)]);
+    let exponent =
+        usize::from(LOGARITHMS[usize::from(a)]) + usize::from(LOGARITHMS[usize::from(b)]);
     if a == 0 || b == 0 { 0 } else { POWERS[exponent] }
 }
 
@@ -67,10 +68,10 @@ pub(crate) fn solve<B: core::ops::DerefMut<Target = [u8]>>(rows: &mut [(u8, B)],
             *cell = multiply(scale, *cell);
         }
         let line = matrix[pivot];
-        for other in 0..rows.len() {
+        for (other, cells) in matrix.iter_mut().enumerate().take(rows.len()) {
             if let Ok([(_, source), (_, target)]) = rows.get_disjoint_mut([pivot, other]) {
-                let factor = matrix[other][pivot];
-                add_scaled(&mut matrix[other], factor, &line);
+                let factor = cells[pivot];
+                add_scaled(cells, factor, &line);
                 add_scaled(target, factor, source.iter());
             }
         }

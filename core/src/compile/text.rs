@@ -77,7 +77,13 @@ impl Text {
     }
 
     /// Spells a word into the pool if `keep`, and returns the pool's new length.
-    pub fn code_word(&mut self, coder: &mut impl Coder, word: &[u8], keep: bool, out: &mut impl Output) -> u16 {
+    pub fn code_word(
+        &mut self,
+        coder: &mut impl Coder,
+        word: &[u8],
+        keep: bool,
+        out: &mut impl Output,
+    ) -> u16 {
         let mut cursor = Cursor { recent: 0, source: None, run: 0, word: true };
         for index in 0..=MAX_WORD {
             let byte = self.code_byte(coder, &mut cursor, word.get(index).copied().unwrap_or(0));
@@ -107,8 +113,13 @@ impl Text {
         let intact = last.len > 0 && self.ring_len.wrapping_sub(last.start) <= RING as u32;
         if intact {
             let start = last.start as usize;
-            let old = (0..last.len as usize).map(|index| self.byte(POOL + start.wrapping_add(index) % RING));
-            if coder.bit(&mut last.same, LIVELY, C::ENCODES && old.clone().eq(bytes.iter().copied())) {
+            let old = (0..last.len as usize)
+                .map(|index| self.byte(POOL + start.wrapping_add(index) % RING));
+            if coder.bit(
+                &mut last.same,
+                LIVELY,
+                C::ENCODES && old.clone().eq(bytes.iter().copied()),
+            ) {
                 return old.for_each(|byte| out.put(byte));
             }
         }
@@ -144,7 +155,9 @@ impl Text {
         let before = cursor.recent as u8;
         if cursor.source.is_none() {
             let place = usize::from(self.places[slot(cursor.recent)]);
-            let agrees = |back: &usize| self.byte(place.wrapping_sub(back + 1)) == (cursor.recent >> (8 * back)) as u8;
+            let agrees = |back: &usize| {
+                self.byte(place.wrapping_sub(back + 1)) == (cursor.recent >> (8 * back)) as u8
+            };
             cursor.run = (0..4).take_while(agrees).count() as u8;
             cursor.source = (cursor.run >= 2).then_some(place);
         }
@@ -158,7 +171,8 @@ impl Text {
                 return predicted;
             }
             // Text that differs from its source in a field's value tends to agree again after it.
-            cursor.source = (!cursor.word && cursor.run >= 4 && place + 1 < POOL + RING).then_some(place + 1);
+            cursor.source =
+                (!cursor.word && cursor.run >= 4 && place + 1 < POOL + RING).then_some(place + 1);
             cursor.run = 0;
             refused = Some(predicted);
         }
@@ -168,7 +182,10 @@ impl Text {
             _ => 2,
         };
         let follower = self.followers[usize::from(before & 127)];
-        if follower != 0 && refused != Some(follower) && coder.bit(&mut self.followed[class], STEADY, byte == follower) {
+        if follower != 0
+            && refused != Some(follower)
+            && coder.bit(&mut self.followed[class], STEADY, byte == follower)
+        {
             return follower;
         }
         let tree = &mut self.literals[class];
@@ -177,7 +194,8 @@ impl Text {
         }
         let mut node = 1;
         for place in (0..7).rev() {
-            node = node << 1 | usize::from(coder.bit(&mut tree[node & 127], LIVELY, byte >> place & 1 == 1));
+            node = node << 1
+                | usize::from(coder.bit(&mut tree[node & 127], LIVELY, byte >> place & 1 == 1));
         }
         node as u8 & 127
     }

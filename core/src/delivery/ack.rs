@@ -30,7 +30,11 @@ impl<'a> Ack<'a> {
         })
     }
 
-    pub(crate) fn write<'b>(guard: &Guard, ledger: &Ledger<impl Memory>, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
+    pub(crate) fn write<'b>(
+        guard: &Guard,
+        ledger: &Ledger<impl Memory>,
+        buffer: &'b mut [u8],
+    ) -> Option<&'b [u8]> {
         let room = buffer.len().checked_sub(guard.form.check_len())?;
         let mut writer = Writer::new(buffer);
         writer.put(packet::ACK);
@@ -57,7 +61,8 @@ impl<'a> Ack<'a> {
     }
 
     pub(crate) fn open(guard: &Guard, frame: &'a [u8]) -> Option<Self> {
-        let (covered, check) = frame.split_at_checked(frame.len().checked_sub(guard.form.check_len())?)?;
+        let (covered, check) =
+            frame.split_at_checked(frame.len().checked_sub(guard.form.check_len())?)?;
         let mut reader = Reader(covered);
         if reader.byte()? != packet::ACK || reader.array()? != guard.tag.0.to_le_bytes() {
             return None;
@@ -65,7 +70,9 @@ impl<'a> Ack<'a> {
         let ack = Self { floor: reader.varint()?, ranges: reader.0 };
         #[cfg(feature = "seal")]
         if let Some(keys) = &guard.keys {
-            return hmac::Mac::verify_truncated_left(keys.ack_mac(covered)?, check).ok().map(|()| ack);
+            return hmac::Mac::verify_truncated_left(keys.ack_mac(covered)?, check)
+                .ok()
+                .map(|()| ack);
         }
         (check == crc(guard, covered)).then_some(ack)
     }

@@ -78,7 +78,8 @@ impl<M: Memory> Ledger<M> {
             self.raise_floor(range.end);
             return true;
         }
-        range.is_empty() || ranges::insert(&mut self.spans, Self::MAX_RANGES, Span::new(range.start, range.end))
+        range.is_empty()
+            || ranges::insert(&mut self.spans, Self::MAX_RANGES, Span::new(range.start, range.end))
     }
 
     /// Notes that the sender will send nothing below `floor`.

@@ -91,7 +91,9 @@ pub struct Decoder<M: Memory> {
 /// How far a frame got.
 enum Progress {
     /// It was used. If it brought new context, held frames may be usable too.
-    Used { new_context: bool },
+    Used {
+        new_context: bool,
+    },
     Early,
     Refused,
 }
@@ -106,7 +108,13 @@ impl<M: Memory> Decoder<M> {
     /// Takes one frame: a datagram, or what a [`Deframer`](crate::Deframer) found.
     ///
     /// `now` is the receiver's own clock. When reading a file, it may stand still.
-    pub fn handle_frame(&mut self, frame: &[u8], now: Millis, trust: Trust<'_>, handler: &mut impl Handler) -> Fate {
+    pub fn handle_frame(
+        &mut self,
+        frame: &[u8],
+        now: Millis,
+        trust: Trust<'_>,
+        handler: &mut impl Handler,
+    ) -> Fate {
         self.frames = self.frames.wrapping_add(1);
         self.expire(now, handler);
         match self.try_frame(frame, (now, false), trust, handler) {
@@ -195,19 +203,30 @@ impl<M: Memory> Decoder<M> {
         let mut held = core::mem::take(&mut self.held);
         for samples in [false, true] {
             held.retain(|frame| {
-                let is_samples = Envelope::parse(&frame.bytes).and_then(|frame| SampleHead::parse(frame.packet));
+                let is_samples =
+                    Envelope::parse(&frame.bytes).and_then(|frame| SampleHead::parse(frame.packet));
                 is_samples.is_some() != samples
-                    || matches!(self.try_frame(&frame.bytes, (now, true), trust, handler), Progress::Early)
+                    || matches!(
+                        self.try_frame(&frame.bytes, (now, true), trust, handler),
+                        Progress::Early
+                    )
             });
         }
         self.held_bytes = held.iter().map(|frame| frame.bytes.len()).sum();
         self.held = held;
     }
 
-    fn try_frame(&mut self, frame: &[u8], when: (Millis, bool), trust: Trust<'_>, handler: &mut impl Handler) -> Progress {
+    fn try_frame(
+        &mut self,
+        frame: &[u8],
+        when: (Millis, bool),
+        trust: Trust<'_>,
+        handler: &mut impl Handler,
+    ) -> Progress {
         self.verify_and_apply(frame, when, trust, handler).unwrap_or_else(|why| {
             handler.rejected(why);
-            let checked = matches!(why, Rejection::Duplicate | Rejection::Unknown | Rejection::Malformed);
+            let checked =
+                matches!(why, Rejection::Duplicate | Rejection::Unknown | Rejection::Malformed);
             if checked { Progress::Used { new_context: false } } else { Progress::Refused }
         })
     }
@@ -219,7 +238,9 @@ impl<M: Memory> Decoder<M> {
         trust: Trust<'_>,
         handler: &mut impl Handler,
     ) -> Result<Progress, Rejection<'f>> {
-        let envelope = Envelope::parse(frame).filter(|_| frame.len() <= MAX_FRAME).ok_or(Rejection::Unverified)?;
+        let envelope = Envelope::parse(frame)
+            .filter(|_| frame.len() <= MAX_FRAME)
+            .ok_or(Rejection::Unverified)?;
         let sealed = envelope.form == Form::Sealed;
         if !sealed && !trust.unsealed {
             return Err(Rejection::Unsealed);
@@ -234,7 +255,8 @@ impl<M: Memory> Decoder<M> {
 
         let is_catalog = envelope.packet[0] == packet::CATALOG;
         let mut known = self.sessions.iter().enumerate().rev();
-        let known = known.find_map(|(at, session)| Some((at, session.open(&envelope, residue, scratch)?)));
+        let known =
+            known.find_map(|(at, session)| Some((at, session.open(&envelope, residue, scratch)?)));
         let guard = match known {
             Some(_) => None,
             None if is_catalog => Some(trust.open_catalog(&envelope, residue, scratch)?),
@@ -248,11 +270,20 @@ impl<M: Memory> Decoder<M> {
                 (self.sessions[at].identity.origin(), self.sessions[at].lacks_keyframe(piece))
             }
             (_, Some((at, _))) => (self.sessions[at].identity.origin(), false),
-            (Packet::Catalog(catalog), None) if !self.ended.contains(&catalog.origin.digest()) => (catalog.origin, true),
+            (Packet::Catalog(catalog), None) if !self.ended.contains(&catalog.origin.digest()) => {
+                (catalog.origin, true)
+            }
             _ => return Err(Rejection::Duplicate),
         };
         let counter = envelope.header.map(|(counter, _)| counter);
-        let arrival = Arrival { bytes: frame, counter, role: role(&packet, epoch), sealed, new_context, was_held };
+        let arrival = Arrival {
+            bytes: frame,
+            counter,
+            role: role(&packet, epoch),
+            sealed,
+            new_context,
+            was_held,
+        };
         if !handler.admit(&origin, &arrival) {
             return Ok(Progress::Used { new_context: false });
         }
@@ -275,7 +306,8 @@ impl<M: Memory> Decoder<M> {
 
     fn add_session(&mut self, session: Session<M>, handler: &mut impl Handler) {
         let node = session.identity.origin().node;
-        let siblings = (0..self.sessions.len()).filter(|&at| self.sessions[at].identity.origin().node == node);
+        let siblings =
+            (0..self.sessions.len()).filter(|&at| self.sessions[at].identity.origin().node == node);
         if let Some(at) = siblings.rev().nth(SESSIONS_PER_NODE - 1) {
             self.end_session(at, handler);
         }
@@ -299,7 +331,9 @@ fn role(packet: &Packet<'_>, epoch: u32) -> Role {
     match *packet {
         Packet::Catalog(_) => Role::Catalog,
         Packet::Keyframe(piece) => Role::Keyframe { epoch: piece.id, part: piece.part },
-        Packet::Record(piece) => Role::Record { index: piece.id, part: piece.part, last: piece.last },
+        Packet::Record(piece) => {
+            Role::Record { index: piece.id, part: piece.part, last: piece.last }
+        }
         Packet::Samples(..) => Role::Samples { epoch },
         Packet::Fragment { number, flags, .. } => {
             Role::Fragment { number, starts_segment: flags & packet::STARTS_SEGMENT != 0 }

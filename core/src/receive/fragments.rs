@@ -100,14 +100,17 @@ impl<M: Memory> Fragments<M> {
                     Err(refused) => fragment = refused,
                 }
             }
-            let age = |at: &usize| (self.kept[*at].used, now.frames.wrapping_sub(self.kept[*at].arrived.frames));
+            let age = |at: &usize| {
+                (self.kept[*at].used, now.frames.wrapping_sub(self.kept[*at].arrived.frames))
+            };
             let spare = (0..self.kept.len()).max_by_key(age).ok_or(Rejection::Malformed)?;
             self.kept.remove(spare);
         }
         // A segment that is waiting for this fragment goes on with it, or ends before it.
         let waiting = self.segments.iter().position(|segment| segment.next == number);
         let waiting = waiting.map(|at| self.segments.remove(at));
-        let segment = if flags & STARTS_SEGMENT == 0 { waiting } else { Some(Segment::new(number)) };
+        let segment =
+            if flags & STARTS_SEGMENT == 0 { waiting } else { Some(Segment::new(number)) };
         if let Some(segment) = segment {
             self.feed(segment, deliver);
         }
@@ -125,24 +128,35 @@ impl<M: Memory> Fragments<M> {
             open = fragment.flags & STARTS_SEGMENT == 0 || segment.next == segment.first;
             if open {
                 fragment.used = true;
-                open = segment.push(&fragment.bytes, fragment.flags & ENDS_BLOCK != 0, &mut *deliver);
+                open =
+                    segment.push(&fragment.bytes, fragment.flags & ENDS_BLOCK != 0, &mut *deliver);
             }
         }
         self.latest = (segment.first, segment.next);
-        self.kept.retain(|fragment| !fragment.used || segment.next.abs_diff(fragment.number) <= KEEP_USED);
-        if let Some(oldest) = open.then(|| memory::push_evicting(&mut self.segments, MAX_SEGMENTS, segment)).flatten() {
+        self.kept.retain(|fragment| {
+            !fragment.used || segment.next.abs_diff(fragment.number) <= KEEP_USED
+        });
+        if let Some(oldest) =
+            open.then(|| memory::push_evicting(&mut self.segments, MAX_SEGMENTS, segment)).flatten()
+        {
             oldest.abandon(deliver);
         }
     }
 
     /// Gives up on holes that neither reordering nor parity has filled.
     pub fn settle(&mut self, now: Moment, mut deliver: impl Deliver) {
-        let stranded = |fragment: &Fragment<M>| !fragment.used && now.outlasts(fragment.arrived, Patience::REPAIR);
-        let Some(latest) = self.kept.iter().rfind(|fragment| stranded(fragment)).map(|fragment| fragment.number) else {
+        let stranded = |fragment: &Fragment<M>| {
+            !fragment.used && now.outlasts(fragment.arrived, Patience::REPAIR)
+        };
+        let Some(latest) =
+            self.kept.iter().rfind(|fragment| stranded(fragment)).map(|fragment| fragment.number)
+        else {
             return;
         };
         self.kept.retain(|fragment| !stranded(fragment));
-        let waited_for = |segment: &Segment<M>| segment.next < latest && latest - segment.next <= MAX_KEPT as u32;
+        let waited_for = |segment: &Segment<M>| {
+            segment.next < latest && latest - segment.next <= MAX_KEPT as u32
+        };
         while let Some(at) = self.segments.iter().position(waited_for) {
             self.segments.remove(at).abandon(&mut deliver);
         }

@@ -14,7 +14,14 @@ pub trait Handler {
     fn catalog(&mut self, catalog: &Catalog<'_>) {}
 
     /// One sample, with a value for each of the device's metrics.
-    fn sample(&mut self, origin: &Origin<'_>, device: Description<'_>, at: Millis, values: &[Value]) {}
+    fn sample(
+        &mut self,
+        origin: &Origin<'_>,
+        device: Description<'_>,
+        at: Millis,
+        values: &[Value],
+    ) {
+    }
 
     /// One control record.
     fn record(&mut self, origin: &Origin<'_>, at: Millis, record: &Record<'_>) {}

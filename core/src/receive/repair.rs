@@ -24,7 +24,11 @@ impl<M: Memory> Repair<M> {
     pub fn add(&mut self, first: u32, count: u8, row: u8, sum: &[u8]) -> Option<()> {
         first.checked_add(count.into()).filter(|_| count <= MAX_GROUP && row < MAX_GROUP)?;
         if !self.0.iter().any(|other| (other.first, other.row) == (first, row)) {
-            memory::push_evicting(&mut self.0, MAX_ROWS, Row { first, count, row, sum: memory::copy(sum)? });
+            memory::push_evicting(
+                &mut self.0,
+                MAX_ROWS,
+                Row { first, count, row, sum: memory::copy(sum)? },
+            );
         }
         Some(())
     }
@@ -35,9 +39,13 @@ impl<M: Memory> Repair<M> {
         let covers = |row: &&Row<M>| number.wrapping_sub(row.first) < row.count.into();
         let Some(&Row { first, count, .. }) = self.0.iter().find(covers) else { return restored };
         let from = kept.partition_point(|fragment| fragment.number < first);
-        let present = &kept[from..kept.partition_point(|fragment| fragment.number < first + u32::from(count))];
-        let is_missing = |index: &u8| present.iter().all(|fragment| fragment.number != first + u32::from(*index));
-        let missing: heapless::Vec<u8, { MAX_GROUP as usize }> = (0..count).filter(is_missing).collect();
+        let present = &kept
+            [from..kept.partition_point(|fragment| fragment.number < first + u32::from(count))];
+        let is_missing = |index: &u8| {
+            present.iter().all(|fragment| fragment.number != first + u32::from(*index))
+        };
+        let missing: heapless::Vec<u8, { MAX_GROUP as usize }> =
+            (0..count).filter(is_missing).collect();
         if self.0.iter().filter(|row| row.first == first).count() < missing.len() {
             return restored;
         }
@@ -47,7 +55,13 @@ impl<M: Memory> Repair<M> {
             let Row { row, mut sum, .. } = self.0.remove(at);
             if rows.len() < missing.len() {
                 for fragment in present {
-                    fold(&mut sum, row, (fragment.number - first) as u8, fragment.flags, &fragment.bytes);
+                    fold(
+                        &mut sum,
+                        row,
+                        (fragment.number - first) as u8,
+                        fragment.flags,
+                        &fragment.bytes,
+                    );
                 }
                 rows.insert(0, (row, sum)).ok();
             }

@@ -42,7 +42,11 @@ fn parse(bytes: &[u8]) -> Option<Parsed<'_>> {
     Some(Parsed { device, description, key, channels })
 }
 
-fn reporter<'a>(origin: &'a Origin<'_>, description: &'a [u8], handler: &'a mut impl Handler) -> impl Report + 'a {
+fn reporter<'a>(
+    origin: &'a Origin<'_>,
+    description: &'a [u8],
+    handler: &'a mut impl Handler,
+) -> impl Report + 'a {
     let missing = Missing::Samples(Some(Description(description)));
     move |records, after, before| handler.gap(origin, &Gap { missing, records, after, before })
 }
@@ -60,7 +64,11 @@ impl<M: Memory> Samples<M> {
 
     /// The epochs that a device's frame may belong to, the likeliest first.
     pub fn epochs(&self, device: u8) -> impl Iterator<Item = u32> {
-        self.keyframes.iter().rev().filter(move |stored| stored.device == device).map(|stored| stored.epoch)
+        self.keyframes
+            .iter()
+            .rev()
+            .filter(move |stored| stored.device == device)
+            .map(|stored| stored.epoch)
     }
 
     pub fn has_epoch(&self, epoch: u32) -> bool {
@@ -77,7 +85,11 @@ impl<M: Memory> Samples<M> {
     pub fn add_keyframe(&mut self, epoch: u32, bytes: &[u8]) -> Option<()> {
         let Parsed { device, description, key, .. } = parse(bytes)?;
         if !self.devices.iter().any(|known| known.number == device) {
-            let new = Device { number: device, description: memory::copy(description.0)?, tally: Tally::new() };
+            let new = Device {
+                number: device,
+                description: memory::copy(description.0)?,
+                tally: Tally::new(),
+            };
             self.devices.insert(0, new).ok()?;
         }
         let known = self.devices.iter_mut().find(|known| known.number == device)?;
@@ -100,19 +112,23 @@ impl<M: Memory> Samples<M> {
         self.touch(epoch);
         let parsed = self.keyframes.last().and_then(|stored| parse(&stored.bytes));
         let device = self.devices.iter_mut().find(|known| known.number == head.device);
-        let (Some(Parsed { description, key, channels, .. }), Some(Device { tally, .. })) = (parsed, device) else {
+        let (Some(Parsed { description, key, channels, .. }), Some(Device { tally, .. })) =
+            (parsed, device)
+        else {
             return Err(Rejection::Malformed);
         };
         let (mut from, mut to) = (None, key.at);
         let is_new = |index| !tally.contains(index);
-        let (first, count) = read_frame((&key, &channels), (head.slot, payload), is_new, |at, values| {
-            from.get_or_insert(at);
-            to = at;
-            handler.sample(origin, description, at, values);
-        })
-        .ok_or(Rejection::Duplicate)?;
+        let (first, count) =
+            read_frame((&key, &channels), (head.slot, payload), is_new, |at, values| {
+                from.get_or_insert(at);
+                to = at;
+                handler.sample(origin, description, at, values);
+            })
+            .ok_or(Rejection::Duplicate)?;
         let times = (from.unwrap_or(to), to);
-        let late = tally.insert(first, count.into(), times, reporter(origin, description.0, handler));
+        let late =
+            tally.insert(first, count.into(), times, reporter(origin, description.0, handler));
         if late > 0 {
             handler.recovered(origin, late);
         }
@@ -126,14 +142,25 @@ impl<M: Memory> Samples<M> {
     }
 
     /// Reports every gap, given that `sent` samples in all had been sent by time `at`.
-    pub fn finish(&mut self, origin: &Origin<'_>, sent: u32, at: Millis, handler: &mut impl Handler) {
+    pub fn finish(
+        &mut self,
+        origin: &Origin<'_>,
+        sent: u32,
+        at: Millis,
+        handler: &mut impl Handler,
+    ) {
         let mut unplaced = u64::from(sent);
         for Device { description, tally, .. } in self.devices.iter_mut() {
             tally.finish(reporter(origin, description, handler));
             unplaced = unplaced.saturating_sub(tally.sent());
         }
         if unplaced > 0 {
-            let gap = Gap { missing: Missing::Samples(None), records: unplaced as u32, after: None, before: at };
+            let gap = Gap {
+                missing: Missing::Samples(None),
+                records: unplaced as u32,
+                after: None,
+                before: at,
+            };
             handler.gap(origin, &gap);
         }
     }

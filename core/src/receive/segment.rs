@@ -30,7 +30,9 @@ impl<M: Memory> Segment<M> {
     /// Takes the next fragment. Returns `false` if the segment cannot go on.
     pub fn push(&mut self, bytes: &[u8], ends_block: bool, deliver: impl Deliver) -> bool {
         self.next = self.next.wrapping_add(1);
-        self.block.len() <= MAX_BLOCK && self.block.append(bytes) && (!ends_block || self.decode(true, deliver).is_some())
+        self.block.len() <= MAX_BLOCK
+            && self.block.append(bytes)
+            && (!ends_block || self.decode(true, deliver).is_some())
     }
 
     /// Gives up, after delivering the entries that lie wholly in the fragments so far.

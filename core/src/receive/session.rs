@@ -1,11 +1,11 @@
 //! Everything that a receiver knows about one session.
 
-#[cfg(feature = "compile")]
-use super::{fragments::Fragments, segment::Deliver};
 use super::pieces::Pieces;
 use super::samples::Samples;
 use super::tally::{Report, Tally};
 use super::{Gap, Handler, Missing, Moment, Options, Patience, Rejection};
+#[cfg(feature = "compile")]
+use super::{fragments::Fragments, segment::Deliver};
 use crate::memory::Memory;
 use crate::wire::packet::{Packet, Piece, SampleHead};
 use crate::wire::{Envelope, Guard};
@@ -42,7 +42,11 @@ pub(super) struct Session<M: Memory> {
     closed: bool,
 }
 
-fn reporter<'a>(origin: &'a Origin<'_>, missing: Missing<'a>, handler: &'a mut impl Handler) -> impl Report + 'a {
+fn reporter<'a>(
+    origin: &'a Origin<'_>,
+    missing: Missing<'a>,
+    handler: &'a mut impl Handler,
+) -> impl Report + 'a {
     move |records, after, before| handler.gap(origin, &Gap { missing, records, after, before })
 }
 
@@ -165,7 +169,11 @@ impl<M: Memory> Session<M> {
         }
     }
 
-    fn add_record(&mut self, piece: &Piece<'_>, handler: &mut impl Handler) -> Result<(), Rejection<'static>> {
+    fn add_record(
+        &mut self,
+        piece: &Piece<'_>,
+        handler: &mut impl Handler,
+    ) -> Result<(), Rejection<'static>> {
         if self.records.contains(piece.id) || self.record_pieces.contains(piece) {
             return Err(Rejection::Duplicate);
         }
@@ -178,7 +186,9 @@ impl<M: Memory> Session<M> {
                 handler.record(origin, at, &record);
                 Ok(())
             }
-            Err(_) if body.first().is_some_and(|&kind| kind >= Record::KINDS) => Err(Rejection::Unknown),
+            Err(_) if body.first().is_some_and(|&kind| kind >= Record::KINDS) => {
+                Err(Rejection::Unknown)
+            }
             Err(_) => return Err(Rejection::Malformed),
         };
         self.latest = self.latest.max(at);
@@ -196,12 +206,17 @@ impl<M: Memory> Session<M> {
         self.records.settle(now, Patience::REORDERING, reporter(origin, Missing::Records, handler));
         #[cfg(feature = "compile")]
         if options.compilations {
-            self.fragments.settle(now, deliverer(&mut self.compilations, origin, self.latest, handler));
+            self.fragments
+                .settle(now, deliverer(&mut self.compilations, origin, self.latest, handler));
             // A catalog overtakes the fragments that it counts, so it says nothing while they flow.
             if now.outlasts(self.fragments.last_arrival, Patience::REPAIR) {
                 self.compilations.announce(self.sent.compilations.into(), self.latest);
             }
-            self.compilations.settle(now, Patience::ENTRIES, reporter(origin, Missing::Compilations, handler));
+            self.compilations.settle(
+                now,
+                Patience::ENTRIES,
+                reporter(origin, Missing::Compilations, handler),
+            );
         }
     }
 

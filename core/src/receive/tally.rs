@@ -24,7 +24,12 @@ pub(super) struct Tally<M: Memory> {
 
 impl<M: Memory> Tally<M> {
     pub fn new() -> Self {
-        Self { seen: Default::default(), sent: Edge { number: 0, mark: Millis(0) }, reported: 0, suspect: None }
+        Self {
+            seen: Default::default(),
+            sent: Edge { number: 0, mark: Millis(0) },
+            reported: 0,
+            suspect: None,
+        }
     }
 
     pub fn contains(&self, index: u32) -> bool {
@@ -43,15 +48,23 @@ impl<M: Memory> Tally<M> {
     }
 
     /// Notes records that arrived, and returns how many of them had been reported missing.
-    pub fn insert(&mut self, first: u32, count: u32, (from, to): (Millis, Millis), mut report: impl Report) -> u32 {
+    pub fn insert(
+        &mut self,
+        first: u32,
+        count: u32,
+        (from, to): (Millis, Millis),
+        mut report: impl Report,
+    ) -> u32 {
         let (start, end) = (u64::from(first), u64::from(first) + u64::from(count));
-        let span = Span { start: Edge { number: start, mark: from }, end: Edge { number: end, mark: to } };
+        let span =
+            Span { start: Edge { number: start, mark: from }, end: Edge { number: end, mark: to } };
         let late = self.reported.clamp(start, end) - start;
         self.announce(end, to);
         if !ranges::insert(&mut self.seen, MAX_SPANS, span) {
             // Join the two lowest of the spans and the new one.
             let place = self.seen.partition_point(|other| other.start.number < start);
-            let mut lowest = [self.seen.first(), self.seen.get(1)].map(|other| other.copied().unwrap_or(span));
+            let mut lowest =
+                [self.seen.first(), self.seen.get(1)].map(|other| other.copied().unwrap_or(span));
             if place < 2 {
                 lowest = if place == 0 { [span, lowest[0]] } else { [lowest[0], span] };
             }
@@ -72,7 +85,9 @@ impl<M: Memory> Tally<M> {
             }
             self.report_below(below, report);
         }
-        let whole = |last: &Span<Millis>| last.start.number <= self.reported && last.end.number == self.sent.number;
+        let whole = |last: &Span<Millis>| {
+            last.start.number <= self.reported && last.end.number == self.sent.number
+        };
         let complete = self.reported == self.sent.number || self.seen.last().is_some_and(whole);
         self.suspect = (!complete).then_some((self.sent.number, now));
     }
@@ -85,7 +100,8 @@ impl<M: Memory> Tally<M> {
     fn report_below(&mut self, limit: u64, mut report: impl Report) {
         let mut last = None;
         for index in 0..=self.seen.len() {
-            let mut next = self.seen.get(index).copied().unwrap_or(Span { start: self.sent, end: self.sent });
+            let mut next =
+                self.seen.get(index).copied().unwrap_or(Span { start: self.sent, end: self.sent });
             next.start.number = next.start.number.min(limit);
             self.report_span(last, next, &mut report);
             last = Some(next);
@@ -94,10 +110,19 @@ impl<M: Memory> Tally<M> {
     }
 
     /// Reports the gap between two neighbours, unless that was done.
-    fn report_span(&mut self, last: Option<Span<Millis>>, next: Span<Millis>, report: &mut impl Report) {
+    fn report_span(
+        &mut self,
+        last: Option<Span<Millis>>,
+        next: Span<Millis>,
+        report: &mut impl Report,
+    ) {
         let from = last.map_or(0, |last| last.end.number).max(self.reported);
         if next.start.number > from {
-            report((next.start.number - from) as u32, last.map(|last| last.end.mark), next.start.mark);
+            report(
+                (next.start.number - from) as u32,
+                last.map(|last| last.end.mark),
+                next.start.mark,
+            );
         }
         self.reported = self.reported.max(next.start.number);
     }

@@ -33,7 +33,10 @@ impl Record<'_> {
 
     /// Whether this raises or clears an alert, and so goes before all else.
     pub fn is_alert(&self) -> bool {
-        matches!(self, Self::Event(Event { kind: EventKind::ALERT_RAISED | EventKind::ALERT_CLEARED, .. }))
+        matches!(
+            self,
+            Self::Event(Event { kind: EventKind::ALERT_RAISED | EventKind::ALERT_CLEARED, .. })
+        )
     }
 }
 
@@ -213,5 +216,6 @@ impl<'a> Event<'a> {
 
 /// The length of `value` in postcard.
 pub(crate) fn size(value: &impl Serialize) -> usize {
-    postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default()).unwrap_or(usize::MAX)
+    postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default())
+        .unwrap_or(usize::MAX)
 }

@@ -66,7 +66,8 @@ impl Cell {
     pub fn minus(self, other: Self) -> Option<i32> {
         let difference = self.bits.wrapping_sub(other.bits);
         let near = difference.unsigned_abs() < u64::from(MAX_DISTANCE);
-        (self.kind == Self::SCALED && other.kind == Self::SCALED && near).then_some(difference as i32)
+        (self.kind == Self::SCALED && other.kind == Self::SCALED && near)
+            .then_some(difference as i32)
     }
 
     #[inline]

@@ -150,7 +150,9 @@ impl<'a> Iterator for Metrics<'a> {
         let head = self.reader.varint()?;
         let (id, decimals) = (u8::try_from(head >> 3).ok()?, head as u8 & 7);
         let (name, unit) = match usize::from(id).checked_sub(1) {
-            Some(row) => Metric::STANDARD.get(row).map_or(("", ""), |known| (known.name, known.unit)),
+            Some(row) => {
+                Metric::STANDARD.get(row).map_or(("", ""), |known| (known.name, known.unit))
+            }
             None => (self.reader.str()?, self.reader.str()?),
         };
         (name.len().max(unit.len()) <= MAX_NAME).then_some(Metric { id, name, unit, decimals })

@@ -1,10 +1,10 @@
 //! The layout of a sample frame's payload, and reading one.
 
+use super::MAX_BATCH;
 use super::channel::{Cell, Channel, Neighbour};
 use super::keyframe::{ChannelKey, Keyframe};
 use super::step::Step;
 use super::timing::Timing;
-use super::MAX_BATCH;
 use crate::coder::{Chance, Coder, Magnitude, Odds, RangeDecoder};
 use crate::{Absence, MAX_METRICS, Millis, Value};
 

@@ -34,7 +34,7 @@ impl Step {
     #[inline]
     pub fn phase(self, value: i64) -> Option<u8> {
         let step = self.0.get();
-        if step % 16 == 0 || step >= 1 << 16 {
+        if step.is_multiple_of(16) || step >= 1 << 16 {
             return None;
         }
         let past = (u32::try_from(value).ok()? % self.0 * 16) % self.0;

@@ -5,8 +5,8 @@ use super::parity_group::ParityGroup;
 use super::{Outlet, Sender, session};
 use crate::coder::{Coder, EVEN, RangeEncoder, RangeState};
 use crate::compile::{BLOCK_CONTENT, Model, encode_entry};
-use crate::wire::packet::{ENDS_BLOCK, FRAGMENT, STARTS_SEGMENT};
 use crate::wire::Put;
+use crate::wire::packet::{ENDS_BLOCK, FRAGMENT, STARTS_SEGMENT};
 use crate::{Entry, Error, Millis, Role, Sink};
 
 /// A segment ends with the entry that brings it to this many bytes, or after this long.
@@ -124,7 +124,9 @@ impl<const FRAME: usize> Sender<FRAME> {
     ) -> Result<(), Error> {
         let index = self.session.counts.compilations;
         let mut outlet = self.session.outlet(now, sink);
-        let new_segment = !log.in_segment || log.fragments.segment_bytes >= SEGMENT_BYTES || now >= log.segment_ends;
+        let new_segment = !log.in_segment
+            || log.fragments.segment_bytes >= SEGMENT_BYTES
+            || now >= log.segment_ends;
         if new_segment {
             log.end_block(&mut outlet);
             log.model = Model::NEW;

@@ -4,8 +4,8 @@ use super::session::{self, REPEAT_FRAMES};
 use super::{Outlet, Pieces};
 use crate::coder::{Coder, RangeEncoder, RangeState};
 use crate::sample::{
-    Cell, Channel, ChannelKey, FrameModel, Keyframe, Learner, MAX_CLOSING, Neighbour, PeriodLearner,
-    write_description,
+    Cell, Channel, ChannelKey, FrameModel, Keyframe, Learner, MAX_CLOSING, Neighbour,
+    PeriodLearner, write_description,
 };
 use crate::wire::Put;
 use crate::wire::packet::SampleHead;
@@ -163,13 +163,19 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
     }
 
     #[inline(never)]
-    fn start_epoch(&mut self, outlet: &mut Outlet<'_>, at: Millis, values: &[Value]) -> Result<(), Error> {
+    fn start_epoch(
+        &mut self,
+        outlet: &mut Outlet<'_>,
+        at: Millis,
+        values: &[Value],
+    ) -> Result<(), Error> {
         outlet.expect_listeners();
         self.retire(outlet);
         self.epoch = session::take(&mut outlet.session.epoch)? + 1;
         let stride = core::mem::take(&mut self.fullest).max(1);
         let timing = self.frame.timing.residual.key(stride);
-        self.key = Keyframe { first: self.samples, at, period: self.period.period(), stride, timing };
+        self.key =
+            Keyframe { first: self.samples, at, period: self.period.period(), stride, timing };
         for (track, &value) in self.tracks.iter_mut().zip(values) {
             track.key = track.learner.key(&track.channel, Cell::new(value), stride).rounded();
         }

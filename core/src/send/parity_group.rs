@@ -20,14 +20,16 @@ pub(super) struct ParityGroup<const FRAME: usize, const ROWS: usize> {
 }
 
 impl<const FRAME: usize, const ROWS: usize> ParityGroup<FRAME, ROWS> {
-    pub const OFF: Self = Self { rows: [[0; FRAME]; ROWS], first: 0, width: 0, count: 0, size: 0, percent: 0 };
+    pub const OFF: Self =
+        Self { rows: [[0; FRAME]; ROWS], first: 0, width: 0, count: 0, size: 0, percent: 0 };
 
     pub fn set_percent(&mut self, percent: u8) -> Result<(), Error> {
         if percent > 100 || percent > 0 && ROWS < MIN_ROWS {
             return Err(Error::Parity);
         }
         self.percent = percent;
-        self.size = (ROWS * 100).checked_div(percent.into()).unwrap_or(0).min(MAX_GROUP.into()) as u8;
+        self.size =
+            (ROWS * 100).checked_div(percent.into()).unwrap_or(0).min(MAX_GROUP.into()) as u8;
         Ok(())
     }
 

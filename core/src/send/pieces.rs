@@ -19,7 +19,12 @@ impl<'a, 'o> Pieces<'a, 'o> {
         Self::start(outlet, buffer, packet::KEYFRAME, epoch)
     }
 
-    pub fn record(outlet: &'a mut Outlet<'o>, buffer: &'a mut [u8], index: u32, urgent: bool) -> Self {
+    pub fn record(
+        outlet: &'a mut Outlet<'o>,
+        buffer: &'a mut [u8],
+        index: u32,
+        urgent: bool,
+    ) -> Self {
         outlet.urgent = urgent;
         Self::start(outlet, buffer, packet::RECORD, index)
     }

@@ -138,7 +138,8 @@ impl Outlet<'_> {
         let mut buffer = [0; CATALOG_BUFFER];
         let mut writer = self.writer(&mut buffer, 0);
         let Session { anchor, counts, .. } = *self.session;
-        let mut catalog = Catalog { origin: self.session.origin(), now: self.now, anchor, counts, closed };
+        let mut catalog =
+            Catalog { origin: self.session.origin(), now: self.now, anchor, counts, closed };
         // The time is only a hint for listeners, and must not make the catalog outgrow its frame.
         catalog.now.0 = catalog.now.0.clamp(-Catalog::TIME_RANGE, Catalog::TIME_RANGE);
         catalog.write(&mut writer);

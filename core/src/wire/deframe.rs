@@ -39,9 +39,14 @@ impl Deframer {
     }
 
     /// Takes bytes up to and including the first zero, and returns those after it.
-    pub fn feed<'a>(&mut self, input: &'a [u8], mut found: impl FnMut(Scan<'_>) -> bool) -> &'a [u8] {
+    pub fn feed<'a>(
+        &mut self,
+        input: &'a [u8],
+        mut found: impl FnMut(Scan<'_>) -> bool,
+    ) -> &'a [u8] {
         let zero = input.iter().position(|&byte| byte == 0);
-        let (mut bytes, rest) = zero.map_or((input, &[][..]), |at| (&input[..at], &input[at + 1..]));
+        let (mut bytes, rest) =
+            zero.map_or((input, &[][..]), |at| (&input[..at], &input[at + 1..]));
         while !bytes.is_empty() {
             if self.pending.is_full() {
                 self.discard(CAPACITY - MAX_FRAME, &mut found);
@@ -116,7 +121,9 @@ fn starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
             let (start, len) = (at, text_len(&bytes[at..]));
             at += len + 1;
             if len >= if start == 0 { 1 } else { CONVINCING } {
-                return Some((start + len).saturating_sub(DISGUISE).max(start).max(1)..=start + len);
+                return Some(
+                    (start + len).saturating_sub(DISGUISE).max(start).max(1)..=start + len,
+                );
             }
         }
         None

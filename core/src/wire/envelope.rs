@@ -165,9 +165,11 @@ impl Guard {
             return keys.open(envelope.covered, envelope.check, counter, epoch, scratch).is_some();
         }
         let kind = envelope.packet[0];
-        let is_ours = |(origin, _): (Origin<'_>, _)| Self::new(&origin, self.form).id() == self.id();
+        let is_ours =
+            |(origin, _): (Origin<'_>, _)| Self::new(&origin, self.form).id() == self.id();
         residue == self.salt(kind, epoch)
-            && (kind != packet::CATALOG || Catalog::parse_name(envelope.packet).is_some_and(is_ours))
+            && (kind != packet::CATALOG
+                || Catalog::parse_name(envelope.packet).is_some_and(is_ours))
     }
 
     fn id(&self) -> (Tag, u32) {

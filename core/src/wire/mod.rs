@@ -15,7 +15,9 @@ mod stream;
 pub use catalog::{Catalog, Counts};
 pub(crate) use cursor::{Put, Reader, Writer};
 pub use deframe::{Deframer, Scan};
-pub(crate) use envelope::{Envelope, Guard, crc32c};
+#[cfg(feature = "ack")]
+pub(crate) use envelope::crc32c;
+pub(crate) use envelope::{Envelope, Guard};
 pub use envelope::{Form, MAX_COUNTER, peek_catalog, peek_tag};
 pub use identity::{MAX_NAME, Origin, SessionId, SpoolId, Tag};
 #[cfg(feature = "seal")]

@@ -79,9 +79,18 @@ pub enum Packet<'a> {
     Record(Piece<'a>),
     Samples(SampleHead, &'a [u8]),
     /// A stretch of the compile log.
-    Fragment { number: u32, flags: u8, bytes: &'a [u8] },
+    Fragment {
+        number: u32,
+        flags: u8,
+        bytes: &'a [u8],
+    },
     /// One parity row over the `count` fragments from `first` on.
-    Parity { first: u32, count: u8, row: u8, bytes: &'a [u8] },
+    Parity {
+        first: u32,
+        count: u8,
+        row: u8,
+        bytes: &'a [u8],
+    },
     /// The lowest spool number that the sender may still send.
     Floor(u64),
     Unknown,

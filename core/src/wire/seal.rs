@@ -16,7 +16,8 @@ const HEADER: usize = Form::Sealed.header_len();
 fn derive(from: &Secret, purpose: &[u8], subject: &[u8]) -> Secret {
     let mut derived = Secret::default();
     // HKDF fails only on more than 8,160 bytes of output.
-    let _ = Hkdf::<Sha256>::new(None, &**from).expand_multi_info(&[purpose, subject], &mut *derived);
+    let _ =
+        Hkdf::<Sha256>::new(None, &**from).expand_multi_info(&[purpose, subject], &mut *derived);
     derived
 }
 

@@ -1,0 +1,222 @@
+//! Key files.
+
+use std::collections::HashSet;
+use std::fmt::Write as _;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use emberwire_core::receive::Keyring;
+use emberwire_core::{FleetKey, MAX_NAME, NodeKey};
+use zeroize::Zeroizing;
+
+use crate::Error;
+use crate::encoder::fill_random;
+
+/// Most bytes in a key file: room to deny a hundred thousand nodes.
+const MAX_FILE: u64 = 8 << 20;
+
+/// The contents of a key file. Its `Debug` form shows no secret.
+///
+/// Each line is `fleet KEY`, `node KEY NAME` or `deny NAME`, with the key in 64 hex digits. A sender
+/// uses the first key that fits its name. A receiver tries them all, which is how keys are rotated.
+#[derive(Clone, Debug, Default)]
+pub struct Keys {
+    keys: Vec<Key>,
+    denied: HashSet<String>,
+}
+
+#[derive(Clone, Debug)]
+enum Key {
+    Fleet(FleetKey),
+    Node(NodeKey, String),
+}
+
+impl Keys {
+    /// A new, random fleet key.
+    pub fn generate() -> Result<Self, Error> {
+        let mut bytes = Zeroizing::new([0; 32]);
+        fill_random(&mut *bytes)?;
+        Ok(FleetKey::from_bytes(*bytes).into())
+    }
+
+    /// Only the key with which `node` sends: what belongs on that box.
+    pub fn only_for(&self, node: &str) -> Result<Self, Error> {
+        if node.is_empty()
+            || node.len() > MAX_NAME
+            || node.trim() != node
+            || node.contains(char::is_control)
+        {
+            return Err(Error::NodeName(node.into()));
+        }
+        Ok(Self { keys: vec![Key::Node(self.for_sending(node)?, node.into())], ..Self::default() })
+    }
+
+    /// The key with which `node` seals its frames.
+    pub fn for_sending(&self, node: &str) -> Result<NodeKey, Error> {
+        self.key(node, 0).ok_or_else(|| Error::NoKeyFor(node.into()))
+    }
+
+    /// The name on the first key, if that is a node's.
+    pub fn node(&self) -> Option<&str> {
+        if let Some(Key::Node(_, name)) = self.keys.first() { Some(name) } else { None }
+    }
+
+    /// Whether the node is shut out. What it sent earlier can still be read.
+    pub fn denies(&self, node: &str) -> bool {
+        self.denied.contains(node)
+    }
+
+    /// Reads a key file.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        let mut bytes = Zeroizing::new(Vec::with_capacity(4096));
+        File::open(path)
+            .and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes))
+            .map_err(Error::during(format_args!("read the key file {}", path.display())))?;
+        let fail = |line, problem| Error::KeyFile { path: path.into(), line, problem };
+        if bytes.len() as u64 > MAX_FILE {
+            return Err(fail(1, "this is over 8 MiB, and so no key file"));
+        }
+        let text = str::from_utf8(&bytes)
+            .map_err(|_| fail(1, "this is not UTF-8 text, and so no key file"))?;
+        let mut keys = Self::default();
+        for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+            keys.parse_line(line.trim()).map_err(|problem| fail(index + 1, problem))?;
+        }
+        if keys.keys.is_empty() {
+            return Err(fail(1, "there is no key in this file; make one with `emberwire keygen`"));
+        }
+        Ok(keys)
+    }
+
+    /// Writes a key file that only its owner can read. An existing file is never replaced.
+    pub fn save(&self, path: &Path) -> Result<(), Error> {
+        let mut text = Zeroizing::new(String::from("# emberwire keys. Keep this file secret.\n"));
+        for key in &self.keys {
+            let (word, secret, name) = match key {
+                Key::Fleet(key) => ("fleet", key.as_bytes(), String::new()),
+                Key::Node(key, name) => ("node", key.as_bytes(), format!(" {name}")),
+            };
+            let _ = write!(text, "{word} ");
+            secret.iter().for_each(|byte| _ = write!(text, "{byte:02x}"));
+            let _ = writeln!(text, "{name}");
+        }
+        self.denied.iter().for_each(|name| _ = writeln!(text, "deny {name}"));
+        let action = || Error::during(format!("create the key file {}", path.display()));
+        let mut file =
+            File::options().write(true).create_new(true).mode(0o600).open(path).map_err(action())?;
+        let written = file.write_all(text.as_bytes()).and_then(|()| file.sync_all());
+        written.inspect_err(|_| _ = fs::remove_file(path)).map_err(action())
+    }
+
+    fn parse_line(&mut self, line: &str) -> Result<(), &'static str> {
+        let (word, rest) = first_word(line);
+        let (secret, name) = first_word(rest);
+        match &*word.to_ascii_lowercase() {
+            _ if line.is_empty() || line.starts_with('#') => {}
+            "fleet" if name.is_empty() || name.starts_with('#') => {
+                self.keys.push(Key::Fleet(FleetKey::from_bytes(*parse_secret(secret)?)));
+            }
+            "node" if !name.is_empty() => {
+                self.keys.push(Key::Node(NodeKey::from_bytes(*parse_secret(secret)?), name.into()));
+            }
+            // Read as part of the name, a comment would leave the node let in.
+            "deny" if rest.contains(" #") || rest.contains("\t#") => {
+                return Err("a comment needs a line of its own");
+            }
+            "deny" if !rest.is_empty() => _ = self.denied.insert(rest.into()),
+            _ => return Err("expected `fleet KEY`, `node KEY NAME` or `deny NAME`"),
+        }
+        Ok(())
+    }
+}
+
+impl From<FleetKey> for Keys {
+    fn from(key: FleetKey) -> Self {
+        Self { keys: vec![Key::Fleet(key)], ..Self::default() }
+    }
+}
+
+impl Keyring for Keys {
+    fn key(&self, node: &str, index: usize) -> Option<NodeKey> {
+        let fits = |key: &&Key| !matches!(key, Key::Node(_, name) if name != node);
+        self.keys.iter().filter(fits).nth(index).map(|key| match key {
+            Key::Fleet(key) => key.for_node(node),
+            Key::Node(key, _) => key.clone(),
+        })
+    }
+}
+
+fn first_word(text: &str) -> (&str, &str) {
+    text.split_once(char::is_whitespace)
+        .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+}
+
+fn parse_secret(hex: &str) -> Result<Zeroizing<[u8; 32]>, &'static str> {
+    let mut secret = Zeroizing::new([0; 32]);
+    let mut digits = hex.chars().map(|digit| digit.to_digit(16));
+    let filled = secret.iter_mut().try_for_each(|byte| {
+        *byte = (digits.next()?? << 4 | digits.next()??) as u8;
+        Some(())
+    });
+    filled
+        .filter(|()| digits.next().is_none())
+        .map(|()| secret)
+        .ok_or("a key is exactly 64 hex digits")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    fn load(text: &str) -> Result<Keys, Error> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, text).unwrap();
+        Keys::load(file.path())
+    }
+
+    #[test]
+    fn a_node_key_file_is_private_and_speaks_for_that_node_alone() {
+        let directory = tempfile::tempdir().unwrap();
+        let (fleet, path) = (Keys::generate().unwrap(), directory.path().join("box.key"));
+        fleet.only_for("box 7").unwrap().save(&path).unwrap();
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+        let node = Keys::load(&path).unwrap();
+        assert_eq!(
+            node.for_sending("box 7").unwrap().as_bytes(),
+            fleet.for_sending("box 7").unwrap().as_bytes()
+        );
+        assert!(matches!(node.for_sending("box 8"), Err(Error::NoKeyFor(_))));
+        assert_eq!(
+            fleet.save(&path).unwrap_err().io_kind(),
+            Some(std::io::ErrorKind::AlreadyExists)
+        );
+    }
+
+    #[test]
+    fn a_file_from_any_editor_loads() {
+        let keys =
+            load(&format!("\u{feff}# keys\r\n\r\nFleet\t{}  \r\ndeny box 7\r\n", "aB".repeat(32)))
+                .unwrap();
+        assert!(keys.denies("box 7") && !keys.denies("box"));
+    }
+
+    #[test]
+    fn no_message_shows_a_secret() {
+        let secret = "5e".repeat(32);
+        for text in [
+            format!("fleet {secret}0"),
+            format!("flet {secret}"),
+            format!("node {secret}"),
+            "deny a # b".into(),
+        ] {
+            let message = load(&format!("\n{text}")).unwrap_err().to_string();
+            assert!(message.contains("line 2") && !message.contains("5e5e"), "{message}");
+        }
+        let shown = format!("{:?}", load(&format!("fleet {secret}")).unwrap());
+        assert!(!shown.contains("5e") && !shown.contains("94"), "{shown}");
+    }
+}

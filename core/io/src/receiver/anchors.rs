@@ -1,0 +1,54 @@
+//! Choosing the anchor by which a session's monotonic times become wall-clock times.
+
+use emberwire_core::{Anchor, Catalog, Clock, Millis};
+use emberwire_schema::UnixMillis;
+
+/// Most steps of a synchronised clock that are remembered.
+const MAX_STEPS: usize = 64;
+
+/// A session's anchors of the best kind seen so far, each with the time from which it holds.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Anchors {
+    steps: Vec<(Millis, Anchor)>,
+    /// The least that arrival was ever ahead of the sender's clock, for a session without anchors.
+    by_arrival: Option<i64>,
+}
+
+impl Anchors {
+    pub fn observe(&mut self, catalog: &Catalog<'_>, arrival: UnixMillis) {
+        let Some(anchor) = catalog.anchor else {
+            let estimate = arrival.0.saturating_sub(catalog.now.0);
+            // A crystal drifts by up to 100 ppm, which would add up if the estimate could only fall.
+            let drifted = |old: i64| old.saturating_add(6).min(estimate);
+            self.by_arrival = Some(self.by_arrival.map_or(estimate, drifted));
+            return;
+        };
+        match self.steps.last() {
+            Some((_, best)) if best.clock > anchor.clock => {}
+            Some((_, best)) if best.clock == Clock::Synced => self.add_step(catalog.now, anchor),
+            // Of clocks that nothing vouches for, the one that was set last is the likeliest.
+            Some(&(from, best)) if best.clock == anchor.clock && from > catalog.now => {}
+            _ => self.steps = vec![(catalog.now, anchor)],
+        }
+    }
+
+    fn add_step(&mut self, from: Millis, anchor: Anchor) {
+        let at = self.steps.partition_point(|&(since, _)| since <= from);
+        if at == 0 || self.steps[at - 1].1 != anchor {
+            self.steps.insert(at, (from, anchor));
+            self.steps.dedup_by_key(|&mut (_, anchor)| anchor);
+            if self.steps.len() > MAX_STEPS {
+                self.steps.remove(0);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn date(&self, at: Millis) -> (UnixMillis, Clock) {
+        let step = self.steps.iter().rfind(|&&(from, _)| from <= at).or(self.steps.first());
+        let estimated =
+            Anchor { unix_at_zero: self.by_arrival.unwrap_or(0), clock: Clock::Estimated };
+        let anchor = step.map_or(estimated, |&(_, anchor)| anchor);
+        (UnixMillis(anchor.unix_millis(at)), anchor.clock)
+    }
+}

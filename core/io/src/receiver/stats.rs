@@ -1,0 +1,39 @@
+//! What a receiver counts.
+
+/// What a receiver has counted. Every frame that is skipped shows in exactly one field.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Frames that came in.
+    pub frames: u64,
+    /// Bytes in those frames, without COBS.
+    pub bytes: u64,
+    /// Frames that passed their check.
+    pub verified: u64,
+    /// Records that were decoded, not counting the losses that the receiver found itself.
+    pub records: u64,
+    /// Frames that were damaged or forged, or whose catalog or keyframe never came.
+    pub damaged: u64,
+    /// Frames that had been seen before.
+    pub duplicates: u64,
+    /// Frames of a later version.
+    pub unknown: u64,
+    /// Frames that were not sealed although keys are set.
+    pub unsealed: u64,
+    /// Sealed catalogs that no key opens.
+    pub wrong_key: u64,
+    /// Records that were reported as missing, by the receiver or by their sender.
+    pub lost: u64,
+    /// Records that came after all, when they had been reported as missing.
+    pub recovered: u64,
+    /// Sessions that ended without closing.
+    pub unclosed: u64,
+}
+
+impl Stats {
+    /// Whether nothing was skipped, other than duplicates, and nothing is missing.
+    pub fn is_clean(&self) -> bool {
+        self.damaged + self.unknown + self.unsealed + self.wrong_key + self.unclosed == 0
+            && self.lost == self.recovered
+    }
+}
