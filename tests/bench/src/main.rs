@@ -1,5 +1,6 @@
 //! Benchmarks, each against a peer in the same run. Run them with `cargo xtask bench NAME...`.
 
+mod footprint;
 mod hooks;
 mod tvm;
 
@@ -9,6 +10,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 enum Benchmark {
+    /// The shipped agent's size, memory and CPU time, with one simulated GPU
+    Footprint(footprint::Options),
     /// What the Python hooks add to TVM and JAX compiles
     Hooks(hooks::Options),
     /// A call through the TVM binding against the official crate, and its memory
@@ -17,6 +20,7 @@ enum Benchmark {
 
 fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
+        Benchmark::Footprint(options) => footprint::run(&options),
         Benchmark::Hooks(options) => hooks::run(&options),
         Benchmark::Tvm => tvm::run(),
     }

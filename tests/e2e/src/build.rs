@@ -71,7 +71,21 @@ fn in_checkout(mut command: Command) -> Command {
 
 /// Runs `cargo build ARGS`, and returns the executable or shared library of the target `name`.
 pub fn cargo_build(name: &str, args: &[&str]) -> PathBuf {
-    let output = cargo()
+    build_with(cargo(), name, args)
+}
+
+/// Builds the agent as it is shipped, for this machine. `args` go to `cargo build`.
+pub fn small_agent(args: &[&str]) -> PathBuf {
+    // That toolchain has the standard library's source. We need more of it than `core`.
+    let mut cargo = crate::tools::bare_metal_cargo();
+    cargo.env_remove("CARGO_UNSTABLE_BUILD_STD").env("RUSTC_BOOTSTRAP", "1");
+    let target = format!("--target={}-unknown-linux-gnu", env::consts::ARCH);
+    let recipe = ["--config=.cargo/small.toml", "--profile=small", "--package=emberwire-agent"];
+    build_with(cargo, "emberwire-agent", &[&recipe, &[&*target][..], args].concat())
+}
+
+fn build_with(mut cargo: Command, name: &str, args: &[&str]) -> PathBuf {
+    let output = cargo
         .args(["build", "--message-format=json-render-diagnostics"])
         .args(args)
         .output()

@@ -62,7 +62,9 @@ fn about(address: &str) -> Vec<u8> {
 /// Makes the calls on one connection.
 fn call(sim: &SimBox, calls: &[(&str, Vec<u8>)]) -> Vec<Value> {
     let mut client = tools::python();
-    client.args(["-c", include_str!("levelzero_client.py")]).arg(sim.path("server.sock"));
+    client
+        .args(["-c", include_str!("../../../fixtures/levelzero_client.py")])
+        .arg(sim.path("server.sock"));
     for (method, request) in calls {
         let hex: String = request.iter().map(|byte| format!("{byte:02x}")).collect();
         client.arg(format!("{method}={hex}"));
