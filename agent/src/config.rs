@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use clap::{ArgMatches, Args, FromArgMatches};
+use emberwire_schema::text::printable;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::devices::Celsius;
@@ -109,7 +110,9 @@ impl Config {
 
     fn read(path: &Path) -> Result<Self> {
         let name = path.display();
-        let text = fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
+        let bytes = fs::read(path).with_context(|| format!("cannot read {name}"))?;
+        let text =
+            String::from_utf8(bytes).map_err(|_| anyhow!("{name} must be saved as UTF-8"))?;
         Self::parse(&text).with_context(|| format!("bad configuration in {name}"))
     }
 
@@ -119,7 +122,9 @@ impl Config {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             let index = before.matches('\n').count();
             let line = text.lines().nth(index).unwrap_or_default().trim();
-            anyhow!("line {}, `{line}`: {}", index + 1, error.message())
+            let pasted = line.contains(['\u{a0}', '‘', '’', '“', '”']);
+            let hint = if pasted { " (it has a no-break space or curly quotes)" } else { "" };
+            anyhow!("line {}, `{}`: {}{hint}", index + 1, printable(line), error.message())
         })
     }
 }
@@ -199,6 +204,13 @@ mod tests {
     fn a_bad_value_names_its_line() {
         let complaint = complaint("count = 3\ninterval = \"soon\"\n");
         assert!(complaint.starts_with("line 2,") && complaint.contains("250ms"), "{complaint}");
+    }
+
+    #[test]
+    fn what_pasting_from_a_web_page_leaves_is_named() {
+        for line in ["interval =\u{a0}\"1s\"", "interval = “1s”"] {
+            assert!(complaint(line).contains("no-break space or curly quotes"));
+        }
     }
 
     #[test]

@@ -22,7 +22,7 @@ impl Sysfs {
     /// `/sys`, which need not exist, or the folder that the user named, which must.
     pub fn open(root: Option<&Path>) -> Result<Self> {
         let Some(root) = root else { return Ok(Self { root: "/sys".into() }) };
-        ensure!(root.is_dir(), "the sysfs root {} is not a folder", root.display());
+        ensure!(root.is_dir(), "the sysfs root `{}` is not a folder", root.display());
         Ok(Self { root: root.into() })
     }
 
