@@ -20,8 +20,10 @@ DEFAULT_SOCKET = "/run/emberwire/ingest.sock"
 MAX_WAITING = 1024
 # Seconds that the agent may take over one compile. A stalled agent delays the exit by this much.
 TIMEOUT = 3.0
-# Seconds for which the thread waits for the next compile of a burst.
-_LINGER = 0.05
+# Starting or waking a thread costs more than recording a small compile. So the thread looks for
+# work every _TICK seconds, and ends only after _IDLE_TICKS without any.
+_TICK = 0.1
+_IDLE_TICKS = 20
 
 log = logging.getLogger("emberwire")
 
@@ -62,10 +64,10 @@ class _Sink:
                     return
                 self._running = True
             self._waiting.append(parcel)
-            self._changed.notify_all()
 
     def flush(self, timeout: float) -> bool:
         with self._changed:
+            self._changed.notify_all()
             return self._changed.wait_for(lambda: not self._waiting, timeout)
 
     def report(self) -> None:
@@ -91,7 +93,11 @@ class _Sink:
 
     def _peek(self) -> _Parcel | None:
         with self._changed:
-            self._running = bool(self._changed.wait_for(lambda: self._waiting, _LINGER))
+            for _ in range(_IDLE_TICKS):
+                if self._waiting or not threading.main_thread().is_alive():
+                    break
+                self._changed.wait(_TICK)
+            self._running = bool(self._waiting)
             return self._waiting[0] if self._running else None
 
     def _drop(self, parcel: _Parcel, why: object) -> None:
