@@ -1,6 +1,9 @@
 //! Project automation: `cargo xtask`.
 
 mod bench;
+mod check_install;
+mod demo;
+mod dist;
 mod install;
 mod shell;
 mod test;
@@ -16,6 +19,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Compile a model, stream telemetry over UDP, and decode it
+    Demo,
     /// Run every check and every test, as CI does
     Test {
         /// Only these steps
@@ -35,6 +40,10 @@ enum Task {
         #[arg(value_name = "TOOL", value_parser = tools::names())]
         tools: Vec<String>,
     },
+    /// Build the archives for x86-64 and aarch64 Linux, and the Python wheel
+    Dist,
+    /// Install from git, from packages and from the wheel, and run the demo with each
+    CheckInstall,
 }
 
 fn main() -> ExitCode {
@@ -49,6 +58,9 @@ fn main() -> ExitCode {
 
 fn run(task: Task) -> Result<()> {
     match task {
+        Task::Demo => demo::run(),
+        Task::Dist => dist::run(),
+        Task::CheckInstall => check_install::run(),
         Task::Test { steps } => test::run(&steps),
         Task::Bench { args } => bench::run(&args),
         Task::Install { tools } if tools.is_empty() => install::all(tools::FOR_TESTS),

@@ -103,13 +103,34 @@ pub const RUST_BARE: &Tool = &Tool {
     },
 };
 
+/// conda-forge has no later standard library for aarch64. The sysroots set the oldest glibc.
+pub const RUST_CROSS: &Tool = &Tool {
+    name: "rust-cross",
+    title: "the compilers for the archives",
+    recipe: Recipe::Conda(&[
+        "rust=1.94",
+        "rust-std-aarch64-unknown-linux-gnu=1.94",
+        "gcc_impl_linux-aarch64",
+        "sysroot_linux-64=2.28",
+        "sysroot_linux-aarch64=2.28",
+    ]),
+};
+
+pub const QEMU_USER: &Tool = &Tool {
+    name: "qemu-user",
+    title: "QEMU for aarch64 programs",
+    recipe: Recipe::Debian { packages: &["qemu-user-static"], programs: &[] },
+};
+
 const NUMPY: &str = "numpy==2.4.6";
 
 /// What the ignored tests and the benchmarks need.
 pub const FOR_TESTS: &[&Tool] = &[TVM_FFI, TVM_CLASSIC, PYTHON, LEVEL_ZERO, DEBIAN, RUST_BARE];
 
+pub const FOR_DIST: &[&Tool] = &[PYTHON, RUST_CROSS, QEMU_USER];
+
 pub fn all() -> impl Iterator<Item = &'static Tool> {
-    FOR_TESTS.iter().copied().chain([CARGO_DENY])
+    FOR_TESTS.iter().copied().chain([CARGO_DENY, RUST_CROSS, QEMU_USER])
 }
 
 pub fn names() -> PossibleValuesParser {
