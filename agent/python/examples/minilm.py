@@ -3,6 +3,7 @@
 DIR gets the model, the tokens of one sentence, and what onnxruntime makes of them.
 """
 
+import json
 import sys
 from pathlib import Path
 
@@ -10,28 +11,26 @@ import numpy as np
 import onnx
 import onnxruntime
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
 from tvm import relax
 from tvm.relax.frontend.onnx import from_onnx
 
 import emberwire
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-SENTENCE = "The fan of the second GPU has stopped, and it is getting hot."
+SENTENCE = "[CLS] the second fan has stopped , and the box is getting hot . [SEP]"
 TOKENS = 32
 
 
 def main(out: Path) -> None:
     out.mkdir(exist_ok=True)
     model = hf_hub_download(REPOSITORY, "onnx/model.onnx")
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.enable_padding(length=TOKENS)
-    tokens = tokenizer.encode(SENTENCE)
-    inputs = {
-        "input_ids": np.array([tokens.ids], "int64"),
-        "attention_mask": np.array([tokens.attention_mask], "int64"),
-        "token_type_ids": np.array([tokens.type_ids], "int64"),
-    }
+    tokenizer = Path(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    vocabulary = json.loads(tokenizer.read_bytes())["model"]["vocab"]
+    words = SENTENCE.split()
+    ids = np.zeros((1, TOKENS), "int64")
+    ids[0, : len(words)] = [vocabulary[word] for word in words]
+    mask = (ids != 0).astype("int64")
+    inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
     (expected,) = onnxruntime.InferenceSession(model).run(None, inputs)
     for name, array in {**inputs, "expected": expected}.items():
         np.save(out / f"{name}.npy", array)

@@ -12,7 +12,7 @@ use emberwire_tvm::Device;
 
 use super::{Client, ModelSettings, TIMEOUT};
 use crate::cli::Usage;
-use crate::config::Config;
+use crate::config::{Config, Period};
 use crate::log::say;
 use crate::outbox::Outbox;
 use crate::schedule::Grid;
@@ -35,12 +35,12 @@ pub fn start(config: &Config, sources: &Sources) -> Result<()> {
     let usual = (sampling * SAMPLES_PER_ROUND).max(Duration::from_millis(100));
     // Models on one device take turns, or each would measure the others.
     let mut turns: Vec<(Device, Arc<Mutex<()>>)> = Vec::new();
-    for model in models(config)? {
+    for mut model in models(config)? {
         let shared = turns.iter().find(|(device, _)| *device == model.device());
         let turn = shared.map(|(_, turn)| turn.clone()).unwrap_or_default();
         turns.push((model.device(), turn.clone()));
 
-        let interval = model.interval.map_or(usual, |period| period.0);
+        let Period(interval) = *model.interval.get_or_insert(Period(usual));
         let tvm_lib = config.tvm_lib.clone();
         // However few samples `--count` asks for, each model gets one round.
         let mut hold = config.count.map(|_| sources.hold());
@@ -182,13 +182,15 @@ impl Canary {
         if !self.client.is_running() {
             self.client.load(&self.model)?;
         }
-        let runs = self.model.runs.map_or(RUNS, |runs| runs.0);
-        let mut round = self.client.measure(&self.model, runs)?;
+        let (runs, budget) = match self.model.runs {
+            Some(runs) => (runs.0, Duration::MAX),
+            // A slow model must not take the box from the work that it is there to watch.
+            None => (RUNS, self.model.interval.map_or(Duration::MAX, |period| period.0 / 10)),
+        };
+        let mut round = self.client.measure(&self.model, runs, budget)?;
+        let passes = PASSES.min(round.result.runs);
         if self.can_profile {
-            match self
-                .client
-                .operators(PASSES.min(runs), self.model.operators.unwrap_or(OPERATORS).into())
-            {
+            match self.client.operators(passes, self.model.operators.unwrap_or(OPERATORS).into()) {
                 Ok(operators) => round.result.operators = operators,
                 // The latency and the verdict are worth having without them.
                 Err(error) => {

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use emberwire_schema::pb::v1::{self, inference::Verdict};
@@ -96,12 +96,15 @@ impl Client {
         Ok(ask!(self, Request::Load(load), Answer::Text(text) => text))
     }
 
-    /// Runs the loaded model once to warm up, and then `runs` times. All are checked.
-    pub fn measure(&mut self, model: &ModelSettings, runs: u32) -> Result<Round> {
+    /// Runs the loaded model once to warm up, and then `runs` times, or fewer once it has used up
+    /// its `budget`. All runs are checked.
+    pub fn measure(&mut self, model: &ModelSettings, runs: u32, budget: Duration) -> Result<Round> {
         let (mut times, mut comparison) = (Vec::new(), Comparison::default());
-        while let Some(left @ 1..) = (runs + 1).checked_sub(times.len() as u32) {
+        let start = Instant::now();
+        while times.len() < 2 || times.len() <= runs as usize && start.elapsed() < budget {
             // Batches are short, so that the timeout is in effect that of one run.
-            let request = Request::Run { runs: left, within: self.timeout / 100 };
+            let within = (self.timeout / 100).min(budget.saturating_sub(start.elapsed()));
+            let request = Request::Run { runs: runs + 1 - times.len() as u32, within };
             let (more, checked) = ask!(self, request, Answer::Runs(a, b) => (a, b));
             times.extend(more.into_iter().map(nanoseconds));
             comparison.merge(checked);
@@ -113,7 +116,7 @@ impl Client {
         };
         let result = v1::Inference {
             model: model.name(),
-            runs,
+            runs: times.len() as u32 - 1,
             latency: latency(times.split_off(1)),
             operators: Vec::new(),
             verdict: verdict.into(),

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand, ValueEnum};
@@ -97,7 +98,7 @@ impl Trial {
             say!("no --input is given, so the inputs are zeros");
         }
         let runs = model.runs.map_or(effort.runs, |runs| runs.0);
-        let mut round = client.measure(model, runs).map_err(failed)?;
+        let mut round = client.measure(model, runs, Duration::MAX).map_err(failed)?;
         self.write_outputs(client)?;
 
         let limit = model.operators.unwrap_or(effort.operators).into();

@@ -20,7 +20,8 @@ pub fn serve(tvm_lib: Option<&Path>) -> Result<()> {
 
 fn answer(request: Request, tvm_lib: Option<&Path>, loaded: &mut Option<Loaded>) -> Result<Answer> {
     let runtime = match tvm_lib.map_or_else(Runtime::load, Runtime::load_from) {
-        Err(error @ Error::NotFound { .. }) => {
+        // `probe` words its own remedy.
+        Err(error @ Error::NotFound { .. }) if !matches!(request, Request::Describe) => {
             bail!("{error}; run `pip install apache-tvm`, or name its folder with --tvm-lib")
         }
         runtime => runtime?,

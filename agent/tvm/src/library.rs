@@ -87,8 +87,8 @@ pub(crate) fn open(name: impl AsRef<OsStr>) -> Result<Library, String> {
     }
 }
 
-/// Whether this process has a library of that name, or from that very file.
-pub(crate) fn is_loaded(name: impl AsRef<OsStr>) -> bool {
+/// The library of that name, or from that very file, if this process has it.
+pub(crate) fn loaded(name: impl AsRef<OsStr>) -> Option<Library> {
     // SAFETY: with RTLD_NOLOAD no code runs.
-    unsafe { Library::open(Some(name.as_ref()), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok()
+    unsafe { Library::open(Some(name.as_ref()), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()
 }

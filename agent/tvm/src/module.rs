@@ -36,10 +36,14 @@ impl Module {
         if let Some(module) = library::inspect(path)?.filter(|&abi| abi != runtime.abi()) {
             return Err(ModuleError::OtherAbi { module, runtime: runtime.abi() });
         }
-        abi::backend().load_module(&loader_name(path)?).map_err(|error| ModuleError::Refused {
+        let name = loader_name(path)?;
+        let module = abi::backend().load_module(&name).map_err(|error| ModuleError::Refused {
             runtime: runtime.to_string(),
             reason: error.to_string(),
-        })
+        })?;
+        // It is never unloaded: functions that it registered and objects that it made need its code.
+        std::mem::forget(library::loaded(&name));
+        Ok(module)
     }
 }
 
@@ -74,7 +78,8 @@ fn loader_name(path: &Path) -> Result<String, ModuleError> {
     let name = format!("{dir}/{padding}{file}");
     if number == seen.len() {
         // The loader also recognises the inode, and no spelling gets around that.
-        if seen.iter().any(|other| other.inode == version.inode) && library::is_loaded(&name) {
+        if seen.iter().any(|other| other.inode == version.inode) && library::loaded(&name).is_some()
+        {
             return Err(ModuleError::Overwritten);
         }
         seen.push(version);

@@ -86,7 +86,7 @@ impl Runtime {
         let mut ffi = None;
         if abi == Some(Abi::Ffi) {
             // A second copy of libtvm_ffi aborts, so one that the process already has is used.
-            let own = search::ffi_for(&path).filter(|_| !library::is_loaded(search::FFI));
+            let own = search::ffi_for(&path).filter(|_| library::loaded(search::FFI).is_none());
             let name = own.unwrap_or_else(|| search::FFI.into());
             mem::forget(library::open(&name).map_err(failed)?);
             ffi = Some(name);
@@ -147,7 +147,7 @@ impl Runtime {
     /// The names of all global functions, sorted.
     pub fn global_names(self) -> Result<Vec<String>> {
         let mut names = abi::backend().global_names()?;
-        names.sort();
+        names.sort_unstable();
         Ok(names)
     }
 
@@ -185,6 +185,7 @@ impl Runtime {
     /// Loads a shared library written by `export_library`, as it is now, whatever its extension.
     ///
     /// A file that is truncated, or built for another processor or ABI, is refused unopened.
+    /// The code of one that loads stays in memory until the process ends.
     pub fn load_module(self, path: impl AsRef<Path>) -> Result<Module> {
         let path = path.as_ref();
         Module::load(self, path).map_err(|problem| Error::Module { path: path.into(), problem })

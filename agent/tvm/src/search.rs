@@ -67,7 +67,7 @@ fn wheel_under(prefix: &Path) -> Option<PathBuf> {
         .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"python3"))
         .map(|entry| entry.path())
         .collect();
-    pythons.sort();
+    pythons.sort_unstable();
     pythons.iter().find_map(|python| {
         let packages = ["site-packages/tvm", "dist-packages/tvm"].map(|dir| python.join(dir));
         packages.into_iter().find_map(|package| runtime_among(&[package.join("lib"), package]))

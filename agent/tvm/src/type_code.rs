@@ -1,5 +1,7 @@
 //! The kinds of value, and their numbers in each ABI.
 
+use std::ops::RangeInclusive;
+
 use crate::Abi;
 use crate::abi::{classic, ffi};
 
@@ -38,6 +40,13 @@ pub enum TypeCode {
 }
 
 impl TypeCode {
+    /// The classic ABI's numbers for other frameworks' types. A value with one is an error here.
+    pub const CLASSIC_EXTENSIONS: RangeInclusive<i32> = 16..=128;
+    /// Those of them that TVM reserved.
+    pub const CLASSIC_RESERVED: RangeInclusive<i32> = 16..=64;
+    /// Those of them that NNVM used.
+    pub const CLASSIC_NNVM: RangeInclusive<i32> = 16..=20;
+
     /// The number that stands for this kind in an ABI.
     pub const fn number(self, abi: Abi) -> i32 {
         let (classic, ffi) = match self {

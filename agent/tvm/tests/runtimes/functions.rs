@@ -238,6 +238,15 @@ tests!(
         for (name, code) in names.split_whitespace().zip(codes) {
             assert!(declared(name, code.number(case.abi())), "{name}");
         }
+        if case.abi() == Abi::Classic {
+            for (range, first, last) in [
+                (TypeCode::CLASSIC_EXTENSIONS, "kTVMExtBegin", "kTVMExtEnd"),
+                (TypeCode::CLASSIC_RESERVED, "kTVMExtBegin", "kTVMExtReserveEnd"),
+                (TypeCode::CLASSIC_NNVM, "kTVMNNVMFirst", "kTVMNNVMLast"),
+            ] {
+                assert!(declared(first, *range.start()) && declared(last, *range.end()), "{last}");
+            }
+        }
         for kind in (1..=4).chain(7..=16).map(DeviceType) {
             assert!(declared(&format!("kDL{kind}").replace('_', ""), kind.0), "{kind}");
         }

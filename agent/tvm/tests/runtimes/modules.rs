@@ -136,14 +136,16 @@ tests!(
         assert_eq!(first_output(case, &case.tvm().load_module(&path).unwrap()), 2.0);
     }
 
-    fn a_file_changed_in_place_is_refused_while_it_is_loaded(case: &Case) {
+    fn a_file_changed_in_place_is_refused(case: &Case) {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::copy(case.file("add_one.so"), &file).unwrap();
-        let loaded = case.tvm().load_module(&file).unwrap();
+        case.tvm().load_module(&file).unwrap();
         fs::File::options().append(true).open(&file).unwrap().write_all(b"\0").unwrap();
         assert_fails(case.tvm().load_module(&file), "overwritten while loaded");
-        drop(loaded);
-        fs::copy(case.file("add_two.so"), &file).unwrap();
-        assert_eq!(first_output(case, &case.tvm().load_module(&file).unwrap()), 2.0);
+    }
+
+    fn a_modules_code_stays_for_whatever_it_registered(case: &Case) {
+        drop(case.tvm().load_module(case.file("add_two.so")).unwrap());
+        assert!(fs::read_to_string("/proc/self/maps").unwrap().contains("add_two.so"));
     }
 );

@@ -6,7 +6,7 @@ use std::error::Error;
 use std::hint::black_box;
 use std::time::Instant;
 
-use emberwire_tvm::Runtime;
+use emberwire_tvm::{Runtime, Value};
 use tvm_ffi::{AnyView, Function};
 
 const CALLS: i64 = 100_000;
@@ -40,7 +40,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Err("expected the runtime's folder and the testing library".into());
     };
     let tvm = Runtime::load_from(runtime)?;
-    let _testing = tvm.load_module(testing)?;
+    tvm.load_module(testing)?;
     let both = |name| (tvm.global(name).unwrap(), Function::get_global(name).unwrap());
     println!("ns per call                 typed  dynamic  call_tuple  call_packed   ours / theirs");
 
