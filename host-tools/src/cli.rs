@@ -50,12 +50,16 @@ enum Command {
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     let Err(error) = dispatch(Cli::parse().command) else { return ExitCode::SUCCESS };
-    let mut io_errors = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
-    if io_errors.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
+    if error.chain().any(|cause| io_kind(cause) == Some(io::ErrorKind::BrokenPipe)) {
         return ExitCode::SUCCESS;
     }
     say!("{error:#}");
     ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+}
+
+fn io_kind(cause: &(dyn std::error::Error + 'static)) -> Option<io::ErrorKind> {
+    let wrapped = || cause.downcast_ref::<emberwire_io::Error>()?.io_kind();
+    cause.downcast_ref::<io::Error>().map(io::Error::kind).or_else(wrapped)
 }
 
 fn dispatch(command: Command) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod diff;
 mod group;
+mod head;
 mod passes;
 mod report;
 mod summary;
@@ -16,7 +17,8 @@ use clap::{ValueEnum, ValueHint};
 use diff::Diff;
 use emberwire_schema::UnixMillis;
 pub(crate) use group::{Compile, Grouper, StageRun};
-pub(crate) use passes::{MARKER, nanos};
+pub(crate) use head::Head;
+pub(crate) use passes::MARKER;
 use report::Report;
 use serde::Serialize;
 use summary::Summary;

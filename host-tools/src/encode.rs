@@ -3,8 +3,10 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueHint;
+use emberwire_io::{CaptureWriter, EncodeOptions, Keys};
+use emberwire_schema::csv::UNNAMED_NODE;
 
 use crate::cli::Usage;
 use crate::console::{Progress, say};
@@ -37,9 +39,9 @@ pub(crate) struct Args {
     /// Seal the frames with this key
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     key_file: Option<PathBuf>,
-    /// The node of records that name none
-    #[arg(long, value_name = "NAME", default_value = emberwire_schema::csv::UNNAMED_NODE)]
-    node: String,
+    /// The node of records that name none [default: that of a node's key file, or "unnamed"]
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
     #[command(flatten)]
     csv: CsvArgs,
 }
@@ -49,13 +51,19 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         output::refuse_terminal("a capture")?;
     }
     output::refuse_same_file(&args.input, &args.output)?;
-    let mut import = open(args).with_context(|| cannot_read(&args.input))?;
-    let records = output::replace(&args.output, |out| write(&mut import, args, out))?;
+    let options = encode_options(args)?;
+    // A node's own key file can seal for no other name.
+    let node = args.node.as_deref().or(options.keys.as_ref().and_then(Keys::node));
+    let import = stop::uncaught(|| open(args, node.unwrap_or(UNNAMED_NODE)));
+    let mut import = import.with_context(|| cannot_read(&args.input))?;
+    let records = output::replace(&args.output, |out| {
+        copy(&mut import, &args.input, CaptureWriter::new(out, options))
+    })?;
     say!("encoded {}", units::count(records, "record"));
     Ok(())
 }
 
-fn open(args: &Args) -> Result<Import> {
+fn open(args: &Args, node: &str) -> Result<Import> {
     if args.input.contains("://") {
         bail!(Usage("encode reads files: `emberwire collect` records a link".into()));
     }
@@ -67,23 +75,35 @@ fn open(args: &Args) -> Result<Import> {
         _ => Format::Csv,
     };
     let mut options = args.csv.options();
-    options.node = args.node.as_str().into();
+    options.node = node.into();
     Import::open(&args.input, Format::of(&args.input).unwrap_or(fallback), options)
 }
 
-fn write(import: &mut Import, args: &Args, out: &mut dyn Write) -> Result<u64> {
+fn encode_options(args: &Args) -> Result<EncodeOptions> {
+    let mut options = EncodeOptions::default();
+    (options.batch, options.parity) = (args.batch, args.parity);
+    options.keys = args.key_file.as_deref().map(Keys::load).transpose()?;
+    Ok(options)
+}
+
+/// Returns the number of records.
+fn copy(import: &mut Import, input: &str, mut capture: CaptureWriter<impl Write>) -> Result<u64> {
     let (mut progress, mut records) = (Progress::new(), 0u64);
-    while let Some(record) = import.next().with_context(|| cannot_read(&args.input))? {
-        if stop::requested() {
-            bail!(Interrupted);
-        }
-        let _ = (&record, &out, import.line());
+    while let Some(record) = import.next().with_context(|| cannot_read(input))? {
+        ensure!(!stop::requested(), Interrupted);
         records += 1;
+        match (capture.write(&record), import.line()) {
+            (Err(error), Some(line)) if error.io_kind().is_none() => {
+                bail!("cannot encode {input}: line {line}: {error}")
+            }
+            (result, _) => result?,
+        }
         if (import.line().is_none() || records.is_multiple_of(1024))
             && let Some((done, total)) = import.progress()
         {
             progress.set(done, total);
         }
     }
-    bail!("this build writes no frames")
+    capture.finish()?;
+    Ok(records)
 }

@@ -50,7 +50,6 @@ pub(crate) struct Options {
 pub(crate) enum Next {
     Record(Record),
     /// Nothing has come for a moment: a good time to flush.
-    #[expect(dead_code)]
     Idle,
     End,
 }
@@ -70,8 +69,6 @@ pub(crate) struct Input {
     progress: Option<Progress>,
     read: u64,
     admitted: u64,
-    gaps: u64,
-    lost: u64,
 }
 
 impl Input {
@@ -84,13 +81,13 @@ impl Input {
             bail!(Usage("standard input is a terminal: pipe something in, or name a file".into()));
         }
         let logs = options.elf.as_deref().map(Logs::load).transpose()?;
-        let origin = match Format::of(name) {
+        let origin = stop::uncaught(|| match Format::of(name) {
             Some(format) => Import::open(name, format, options.csv.options())
                 .map(Origin::Import)
-                .with_context(|| cannot_read(name))?,
+                .with_context(|| cannot_read(name)),
             None => Frames::open(name, options.key_file.as_deref(), options.follow)
-                .map(|frames| Origin::Frames(Box::new(frames)))?,
-        };
+                .map(|frames| Origin::Frames(Box::new(frames))),
+        })?;
         Ok(Self {
             name: name.into(),
             origin,
@@ -100,8 +97,6 @@ impl Input {
             progress: Some(Progress::new()),
             read: 0,
             admitted: 0,
-            gaps: 0,
-            lost: 0,
         })
     }
 
@@ -136,14 +131,18 @@ impl Input {
 
     pub fn next(&mut self) -> Result<Next> {
         loop {
-            if stop::requested() {
-                return if self.is_live() { Ok(Next::End) } else { Err(Interrupted.into()) };
-            }
             let next = match &mut self.origin {
-                Origin::Frames(frames) => frames.next(),
-                Origin::Import(import) => import.next().map(|r| r.map_or(Next::End, Next::Record)),
+                Origin::Frames(frames) if !stop::requested() => frames.next(),
+                Origin::Frames(frames) if frames.is_live() => {
+                    frames.stop();
+                    frames.next()
+                }
+                Origin::Import(import) if !stop::requested() => (import.next())
+                    .map(|record| record.map_or(Next::End, Next::Record))
+                    .with_context(|| cannot_read(&self.name)),
+                _ => Err(Interrupted.into()),
             };
-            let mut record = match next.with_context(|| cannot_read(&self.name))? {
+            let mut record = match next? {
                 Next::Record(record) => record,
                 other => return Ok(other),
             };
@@ -152,10 +151,6 @@ impl Input {
                 || matches!(record.body, Body::Compilation(_))
             {
                 self.show_progress();
-            }
-            if let Body::Loss { loss, .. } = &record.body {
-                self.gaps += 1;
-                self.lost = self.lost.saturating_add(loss.records);
             }
             if self.filter.admits(&record) {
                 self.admitted += 1;
@@ -180,19 +175,13 @@ impl Input {
     pub fn finish(self) -> Result<()> {
         drop(self.progress);
         let name = describe(&self.name);
-        let damage = match &self.origin {
-            Origin::Frames(frames) => frames.damage().with_context(|| cannot_read(&self.name))?,
-            Origin::Import(_) => None,
-        };
-        let gaps = match (self.gaps, self.lost) {
-            (0, _) => None,
-            (gaps, 0) => Some(format!("{} of unknown size", units::count(gaps, "gap"))),
-            (_, lost) => Some(format!("{} missing", units::count(lost, "record"))),
+        let trouble = match &self.origin {
+            Origin::Frames(frames) => frames.trouble().join(", "),
+            Origin::Import(_) => String::new(),
         };
         if self.read > 0 && self.admitted == 0 {
             say!("{name}: the selection leaves nothing of {}", units::count(self.read, "record"));
         }
-        let trouble = damage.into_iter().chain(gaps).collect::<Vec<_>>().join(", ");
         match trouble.as_str() {
             "" => {}
             _ if self.strict => bail!("{name}: {trouble}"),

@@ -1,4 +1,19 @@
 //! Decode, collect and explore emberwire telemetry.
+//!
+//! [`Records`] gives a program the protobuf records that `emberwire decode` prints:
+//!
+//! ```no_run
+//! use emberwire::pb::v1::record::Body;
+//!
+//! for record in emberwire::Records::open("capture.ew")? {
+//!     if let Some(Body::Sample(sample)) = record?.body {
+//!         println!("{:?}", sample.temperature);
+//!     }
+//! }
+//! # Ok::<(), emberwire::Error>(())
+//! ```
+//!
+//! For time-outs, counters and the records' own types, use [`emberwire_io`].
 
 mod cli;
 mod compile;
@@ -8,6 +23,7 @@ mod encode;
 mod format;
 mod input;
 mod output;
+mod records;
 mod stop;
 mod table;
 #[cfg(test)]
@@ -18,3 +34,5 @@ mod units;
 
 #[doc(hidden)]
 pub use cli::run;
+pub use emberwire_schema::pb;
+pub use records::{Error, Records};

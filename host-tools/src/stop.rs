@@ -8,6 +8,8 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+/// While this is set, a signal ends the process at once.
+static FATAL: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// A signal cut short work that has an end of its own.
 #[derive(Debug, thiserror::Error)]
@@ -17,8 +19,9 @@ pub(crate) struct Interrupted;
 /// Catches the first signal. A second one ends the process at once.
 pub(crate) fn install() -> io::Result<()> {
     for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_default(signal, REQUESTED.clone())?;
+        flag::register_conditional_default(signal, FATAL.clone())?;
         flag::register(signal, REQUESTED.clone())?;
+        flag::register(signal, FATAL.clone())?;
     }
     Ok(())
 }
@@ -26,4 +29,12 @@ pub(crate) fn install() -> io::Result<()> {
 /// Whether a signal has come.
 pub(crate) fn requested() -> bool {
     REQUESTED.load(Ordering::Relaxed)
+}
+
+/// Runs work that may block for ever and has nothing to clean up, with signals left uncaught.
+pub(crate) fn uncaught<T>(work: impl FnOnce() -> T) -> T {
+    FATAL.store(true, Ordering::SeqCst);
+    let result = work();
+    FATAL.store(requested(), Ordering::SeqCst);
+    result
 }

@@ -70,11 +70,10 @@ impl Shared {
 pub(crate) fn run(args: &Args) -> Result<()> {
     let once = args.once || !io::stdout().is_terminal();
     let input = Input::open(&args.source, &input::Options { follow: !once, ..args.input.clone() })?;
-    // A store is measured against the clock, and anything else that has ended against its end.
-    let live = args.source.contains("://") || input.is_store();
-    let fleet = Mutex::new(Fleet::new(live, args.stale_after));
+    // A store is measured against the clock, and anything else that has an end against its end.
+    let by_arrival = args.source.contains("://") || (input.is_live() && !input.is_store() && !once);
+    let fleet = Mutex::new(Fleet::new(by_arrival || input.is_store(), args.stale_after));
     let shared = Arc::new(Shared { fleet, loaded: AtomicU64::new(100) });
-    let by_arrival = args.source.contains("://");
     if once {
         read(input, &shared, by_arrival)?;
         let mut out = output::stdout();

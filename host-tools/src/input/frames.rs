@@ -1,31 +1,73 @@
-//! Records from a link, a capture or a store.
+//! Records from a link, a capture or a store, with the boot text and the damage found on the way.
 
 use std::path::Path;
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use emberwire_io::{Item, Keys, Link, Source, SourceOptions};
 
 use super::Next;
+use crate::cli::Usage;
+use crate::console::{self, say};
+use crate::units;
 
-pub(crate) struct Frames;
+/// How long a quiet source keeps its caller from flushing, or from seeing a signal.
+const POLL: Duration = Duration::from_millis(100);
+
+pub(crate) struct Frames(Source);
 
 impl Frames {
-    pub fn open(_name: &str, _key_file: Option<&Path>, _follow: bool) -> Result<Self> {
-        bail!("this build reads no frames")
+    pub fn open(name: &str, key_file: Option<&Path>, _follow: bool) -> Result<Self> {
+        let link: Link = name.parse().map_err(|error| Usage(format!("{error}")))?;
+        let mut options = SourceOptions::default();
+        options.keys = key_file.map(Keys::load).transpose()?;
+        Ok(Self(Source::open(&link, &options)?))
     }
 
     pub fn next(&mut self) -> Result<Next> {
-        Ok(Next::End)
+        loop {
+            match self.0.poll(POLL)? {
+                Item::Record(record) => return Ok(Next::Record(record)),
+                Item::Text(text) => {
+                    let lines = text.split(['\r', '\n']).filter(|line| !line.is_empty());
+                    lines.for_each(|line| {
+                        console::line(format_args!("| {}", line.replace('\t', "    ")))
+                    });
+                    return Ok(Next::Idle);
+                }
+                Item::Notice(notice) => say!("{notice}"),
+                Item::End => return Ok(Next::End),
+                _ => return Ok(Next::Idle),
+            }
+        }
     }
 
+    /// Reads no more. What is held, and what is missing, still comes from [`next`](Self::next).
+    pub fn stop(&mut self) {
+        self.0.stop();
+    }
+
+    /// A pipe counts as live too: an agent may be writing to it.
     pub fn is_live(&self) -> bool {
-        false
+        self.0.is_live() || self.0.progress().is_none()
     }
 
     pub fn progress(&self) -> Option<(u64, u64)> {
-        None
+        self.0.progress()
     }
 
-    pub fn damage(&self) -> Result<Option<String>> {
-        Ok(None)
+    /// What was skipped and what is missing, in words.
+    pub fn trouble(&self) -> Vec<String> {
+        let stats = self.0.stats();
+        let counts = [
+            (stats.damaged, "damaged frame", "skipped"),
+            (stats.unknown, "frame", "of a later version skipped"),
+            (stats.unsealed, "unsealed frame", "refused"),
+            (stats.wrong_key, "frame", "sealed with another key"),
+            (stats.lost.saturating_sub(stats.recovered), "record", "missing"),
+            (stats.unclosed, "session", "ended without closing"),
+        ];
+        let counts = counts.into_iter().filter(|(count, ..)| *count > 0);
+        counts.map(|(count, noun, fate)| format!("{} {fate}", units::count(count, noun))).collect()
     }
 }

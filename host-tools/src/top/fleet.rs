@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use emberwire_schema::pb::v1::{self, event::Kind, inference::Verdict};
-use emberwire_schema::pb::xla::CompilationLogEntry;
 use emberwire_schema::pb::xla::compilation_log_entry::CompilationStage as Stage;
 use emberwire_schema::{Body, Metric, Record, Sample, UnixMillis};
-use prost::Message;
 
 use super::series::Series;
-use crate::compile;
+use crate::compile::Head;
 use crate::console::say_once;
 use crate::format::{describe_event, describe_loss};
+use crate::units;
 
 const MAX_NODES: usize = 16_384;
 /// Devices, models and alerts of one node, each.
@@ -155,30 +154,24 @@ impl Node {
                     false,
                 );
             }
-            Body::Compilation(bytes) => {
-                let entry = CompilationLogEntry::decode(bytes.as_slice()).ok()?;
-                let took = crate::units::nanos(compile::nanos(entry.duration) as f64);
-                let whole = format!("{took:>7} {}", entry.hlo_module_name);
-                // A dump directory gives nothing but the passes. A whole compile replaces them.
-                let passes = format!(" {} (passes)", entry.hlo_module_name);
-                match entry.stage() {
-                    Stage::HloPasses => {
-                        remember(&mut self.compiles, time, &format!("{took:>7}{passes}"), false)
-                    }
-                    Stage::EndToEnd => {
-                        self.compiles.retain(|line| !line.text.ends_with(&passes));
-                        let failed = entry
-                            .tag
-                            .iter()
-                            .any(|tag| tag.key == emberwire_schema::xla::tag::ERROR);
-                        remember(&mut self.compiles, time, &whole, failed);
-                    }
-                    _ => {}
-                }
-            }
+            Body::Compilation(entry) => self.compile(time, &Head::of(&entry)?),
             _ => {}
         }
         Some(())
+    }
+
+    /// A dump directory gives nothing but the passes. Where the whole compile follows, it replaces them.
+    fn compile(&mut self, time: UnixMillis, head: &Head) {
+        let (took, passes) = (units::nanos(head.nanos()), format!("{} (passes)", head.module));
+        let what = match head.stage() {
+            Stage::HloPasses => &passes,
+            Stage::EndToEnd => {
+                self.compiles.retain(|line| !line.text.ends_with(&passes));
+                &head.module
+            }
+            _ => return,
+        };
+        remember(&mut self.compiles, time, &format!("{took:>7} {what}"), head.failed());
     }
 
     fn event(&mut self, time: UnixMillis, device: &str, event: &v1::Event) -> Option<()> {

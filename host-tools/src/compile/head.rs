@@ -1,0 +1,33 @@
+//! A compile entry without its passes, for those who need only the outline.
+
+use emberwire_schema::pb::xla::TagMetric;
+use emberwire_schema::pb::xla::compilation_log_entry::CompilationStage;
+use emberwire_schema::xla::tag;
+use prost::Message;
+
+/// The fields of `xla.CompilationLogEntry` that are cheap to decode.
+#[derive(Message)]
+pub(crate) struct Head {
+    #[prost(enumeration = "CompilationStage", tag = "2")]
+    pub stage: i32,
+    #[prost(message, optional, tag = "3")]
+    duration: Option<prost_types::Duration>,
+    #[prost(string, tag = "8")]
+    pub module: String,
+    #[prost(message, repeated, tag = "9")]
+    tags: Vec<TagMetric>,
+}
+
+impl Head {
+    pub fn of(entry: &[u8]) -> Option<Self> {
+        Self::decode(entry).ok()
+    }
+
+    pub fn nanos(&self) -> f64 {
+        super::passes::nanos(self.duration) as f64
+    }
+
+    pub fn failed(&self) -> bool {
+        self.tags.iter().any(|tag| tag.key == tag::ERROR)
+    }
+}
