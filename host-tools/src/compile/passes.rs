@@ -15,8 +15,7 @@ const UNMARKED_PIPELINES: [&str; 4] = [
     "after layout assignment",
     "simplification after layout assignment",
 ];
-/// How deep a guess goes, and how far ahead it looks, so that its time stays linear.
-const MAX_GUESSED_DEPTH: u32 = 4;
+/// How far ahead a guess looks, so that its time stays linear.
 const MAX_GUESSED_CHILDREN: usize = 2048;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,7 +55,7 @@ pub(crate) fn analyse(metrics: Vec<PassMetrics>) -> Vec<Pass> {
     };
     let mut passes: Vec<_> = metrics.into_iter().map(pass).collect();
     if !depths_known {
-        guess_depths(&mut passes, 0);
+        guess_depths(&mut passes);
     }
     let mut enclosing: HashMap<Option<i64>, Vec<usize>> = HashMap::new();
     for n in 0..passes.len() {
@@ -70,13 +69,13 @@ pub(crate) fn analyse(metrics: Vec<PassMetrics>) -> Vec<Pass> {
     passes
 }
 
-fn guess_depths(passes: &mut [Pass], depth: u32) {
+/// XLA's pipelines nest one level deep, and a guess goes no deeper.
+fn guess_depths(passes: &mut [Pass]) {
     let mut n = 0;
     while n < passes.len() {
-        passes[n].depth = depth;
-        let inner = n + 1..n + 1 + descendants(&passes[n..], depth);
+        let inner = n + 1..n + 1 + children(&passes[n..]);
         n = inner.end;
-        guess_depths(&mut passes[inner], depth + 1);
+        passes[inner].iter_mut().for_each(|pass| pass.depth = 1);
     }
 }
 
@@ -85,12 +84,12 @@ fn guess_depths(passes: &mut [Pass], depth: u32) {
 /// A nested pipeline's record stands before those of its passes, and its duration covers theirs.
 /// The last pass of a top-level pipeline is followed by a marker too, but what comes after it
 /// rarely adds up to its duration.
-fn descendants(passes: &[Pass], depth: u32) -> usize {
+fn children(passes: &[Pass]) -> usize {
     let [outer, rest @ ..] = passes else { return 0 };
     let rest = &rest[..rest.len().min(MAX_GUESSED_CHILDREN)];
     let name = |n: usize| rest.get(n).map(|pass| pass.name.as_str());
     let marked = name(0) == Some(MARKER) && outer.name != MARKER;
-    if depth == MAX_GUESSED_DEPTH || !(marked || UNMARKED_PIPELINES.contains(&&*outer.name)) {
+    if !(marked || UNMARKED_PIPELINES.contains(&&*outer.name)) {
         return 0;
     }
     let (mut count, mut left) = (0, outer.nanos);
@@ -101,10 +100,6 @@ fn descendants(passes: &[Pass], depth: u32) -> usize {
         }
         left -= child.nanos;
         count += 1;
-        // Looking deeper at each child as well would make the time quadratic.
-        if depth == 0 {
-            count += descendants(&rest[count - 1..], 1);
-        }
     }
     if marked && (count < 2 || left > outer.nanos / 4) { 0 } else { count }
 }

@@ -1,5 +1,6 @@
 //! Benchmarks, each against a peer in the same run. Run them with `cargo xtask bench NAME...`.
 
+mod decode;
 mod footprint;
 mod hooks;
 mod tvm;
@@ -10,6 +11,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 enum Benchmark {
+    /// `emberwire decode` on ten million samples, against jq
+    Decode(decode::Options),
     /// The shipped agent's size, memory and CPU time, with one simulated GPU
     Footprint(footprint::Options),
     /// What the Python hooks add to TVM and JAX compiles
@@ -20,6 +23,7 @@ enum Benchmark {
 
 fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
+        Benchmark::Decode(options) => decode::run(&options),
         Benchmark::Footprint(options) => footprint::run(&options),
         Benchmark::Hooks(options) => hooks::run(&options),
         Benchmark::Tvm => tvm::run(),
