@@ -24,8 +24,8 @@ pub fn append_frame(stream: &mut Vec<u8>, frame: &[u8]) {
 
 struct Open {
     encoder: Encoder,
-    /// The time of the session's first record, from which its clock counts.
-    origin: i64,
+    /// The session's clock counts from the time of its first record.
+    anchor: Anchor,
     latest: Millis,
 }
 
@@ -65,11 +65,11 @@ impl<W: Write> CaptureWriter<W> {
 
     fn encode(&mut self, record: &Record) -> Result<(), Error> {
         let open = match self.sessions.get_mut(&record.node) {
-            Some(open) => open,
-            None => return self.open(record).and_then(|()| self.encode(record)),
+            // A reader dates a whole session by its best clock, so each kind needs its own.
+            Some(open) if open.anchor.clock == record.clock.into() => open,
+            _ => return self.open(record).and_then(|()| self.encode(record)),
         };
-        open.encoder.set_anchor(Anchor { unix_at_zero: open.origin, clock: record.clock.into() });
-        open.latest = Millis(record.time.0.wrapping_sub(open.origin));
+        open.latest = Millis(record.time.0.wrapping_sub(open.anchor.unix_at_zero));
         let at = (!matches!(record.body, Body::Compilation(_))).then_some(open.latest);
         // A segment's hour is about live listeners. In a file it would only cost bytes.
         let now = at.unwrap_or_default();
@@ -78,27 +78,31 @@ impl<W: Write> CaptureWriter<W> {
     }
 
     fn open(&mut self, record: &Record) -> Result<(), Error> {
-        if self.sessions.len() == MAX_OPEN {
+        if let Some(old) = self.sessions.remove(&record.node) {
+            self.close(old)?;
+        } else if self.sessions.len() == MAX_OPEN {
             self.close_sessions()?;
         }
-        let encoder =
+        let mut encoder =
             Encoder::new(Origin::new(&record.node, SessionId(random_u64()?)), &self.options)?;
-        self.sessions.insert(
-            record.node.clone(),
-            Open { encoder, origin: record.time.0, latest: Millis(0) },
-        );
+        let anchor = Anchor { unix_at_zero: record.time.0, clock: record.clock.into() };
+        encoder.set_anchor(anchor);
+        self.sessions.insert(record.node.clone(), Open { encoder, anchor, latest: Millis(0) });
         // Only one sender on a stream goes without a tag.
         self.options.tagged = true;
         Ok(())
     }
 
     fn close_sessions(&mut self) -> Result<(), Error> {
-        while let Some((_, mut open)) = self.sessions.pop_first() {
-            open.encoder.close(open.latest, &mut |frame: Frame<'_>| {
-                append_frame(&mut self.buffer, frame.bytes)
-            })?;
+        while let Some((_, open)) = self.sessions.pop_first() {
+            self.close(open)?;
         }
         Ok(())
+    }
+
+    fn close(&mut self, mut open: Open) -> Result<(), Error> {
+        let mut sink = |frame: Frame<'_>| append_frame(&mut self.buffer, frame.bytes);
+        Ok(open.encoder.close(open.latest, &mut sink)?)
     }
 
     fn drain(&mut self) -> Result<(), Error> {

@@ -38,6 +38,15 @@ impl<T> DerefMut for Growing<T> {
     }
 }
 
+impl<T> Growing<T> {
+    /// Otherwise each of many lists would keep the room that one burst of garbage made it take.
+    fn give_back(&mut self) {
+        if self.0.capacity() > 4 * self.0.len() + 16 {
+            self.0.shrink_to(2 * self.0.len());
+        }
+    }
+}
+
 impl<T> List<T> for Growing<T> {
     fn insert(&mut self, index: usize, item: T) -> Result<(), T> {
         // Most lists stay at one item, and a collector has tens of thousands of them.
@@ -49,11 +58,14 @@ impl<T> List<T> for Growing<T> {
     }
 
     fn remove(&mut self, index: usize) -> T {
-        self.0.remove(index)
+        let item = self.0.remove(index);
+        self.give_back();
+        item
     }
 
     fn retain(&mut self, keep: impl FnMut(&T) -> bool) {
         self.0.retain(keep);
+        self.give_back();
     }
 }
 

@@ -37,5 +37,5 @@ pub use error::Error;
 pub use heap::Heap;
 pub use keys::Keys;
 pub use link::{Endpoint, Link, LinkError};
-pub use receiver::{Item, Now, Receiver, ReceiverOptions, Stats};
+pub use receiver::{FrameInfo, Item, Now, Receiver, ReceiverOptions, Stats};
 pub use source::{Source, SourceOptions};

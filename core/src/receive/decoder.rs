@@ -3,17 +3,17 @@
 use super::session::Session;
 use super::{Arrival, Handler, Moment, Patience, Rejection, Trust};
 use crate::memory::{self, List, Memory};
-use crate::wire::Envelope;
 use crate::wire::packet::{self, Packet, SampleHead};
-use crate::{Form, MAX_FRAME, Millis, Origin, Role};
+use crate::wire::{Envelope, Guard};
+use crate::{Form, MAX_FRAME, Millis, Origin};
 
 /// Most sessions in one decoder, and of one node. A bare frame is tried against each.
 const MAX_SESSIONS: usize = 64;
 const SESSIONS_PER_NODE: usize = 4;
 /// Most ended sessions whose catalogs are refused, so that stragglers cannot repeat their records.
 const MAX_ENDED: usize = 256;
-/// Most frames that wait for a catalog or a keyframe.
-const MAX_HELD: usize = 2048;
+/// Most frames that wait for a catalog or a keyframe: a whole epoch of each of 64 devices.
+const MAX_HELD: usize = 4096;
 
 /// How a [`Decoder`] treats its input.
 #[derive(Clone, Copy, Debug)]
@@ -98,6 +98,16 @@ enum Progress {
     Refused,
 }
 
+/// Whose a frame is, by its check.
+enum Owner {
+    Known {
+        at: usize,
+        epoch: u32,
+    },
+    /// It is the catalog of a session that is not in the table.
+    New(Guard),
+}
+
 impl<M: Memory> Decoder<M> {
     /// A decoder that knows no session.
     pub fn new(options: Options) -> Self {
@@ -127,6 +137,15 @@ impl<M: Memory> Decoder<M> {
             Progress::Early => self.hold(frame, now, handler),
             Progress::Refused => Fate::Rejected,
         }
+    }
+
+    /// Whether a frame would pass its check now: the answer to a [`Probe`](crate::Scan::Probe).
+    pub fn verifies(&self, frame: &[u8], trust: Trust<'_>) -> bool {
+        trust.envelope(frame).is_ok_and(|envelope| {
+            with_scratch(&envelope, |scratch| {
+                matches!(self.owner(&envelope, trust, scratch), Ok(Some(_)))
+            })
+        })
     }
 
     /// Lets time pass, so that gaps are reported on a silent link. Call it about once a second.
@@ -223,7 +242,20 @@ impl<M: Memory> Decoder<M> {
         trust: Trust<'_>,
         handler: &mut impl Handler,
     ) -> Progress {
-        self.verify_and_apply(frame, when, trust, handler).unwrap_or_else(|why| {
+        let progress = trust.envelope(frame).and_then(|envelope| {
+            with_scratch(&envelope, |scratch| {
+                let Some(owner) = self.owner(&envelope, trust, scratch)? else {
+                    return Ok(Progress::Early);
+                };
+                self.apply(
+                    (frame, &envelope),
+                    (owner, envelope.plain_packet(scratch)),
+                    when,
+                    handler,
+                )
+            })
+        });
+        progress.unwrap_or_else(|why| {
             handler.rejected(why);
             let checked =
                 matches!(why, Rejection::Duplicate | Rejection::Unknown | Rejection::Malformed);
@@ -231,77 +263,70 @@ impl<M: Memory> Decoder<M> {
         })
     }
 
-    fn verify_and_apply<'f>(
-        &mut self,
-        frame: &'f [u8],
-        (now, was_held): (Millis, bool),
+    /// Checks a frame. It has no owner yet if a catalog or keyframe may still make it pass.
+    fn owner<'f>(
+        &self,
+        envelope: &Envelope<'f>,
         trust: Trust<'_>,
-        handler: &mut impl Handler,
-    ) -> Result<Progress, Rejection<'f>> {
-        let envelope = Envelope::parse(frame)
-            .filter(|_| frame.len() <= MAX_FRAME)
-            .ok_or(Rejection::Unverified)?;
-        let sealed = envelope.form == Form::Sealed;
-        if !sealed && !trust.unsealed {
-            return Err(Rejection::Unsealed);
-        }
-        let mut buffer;
-        let (residue, scratch): (u32, &mut [u8]) = if sealed {
-            buffer = [0; MAX_FRAME];
-            (0, &mut buffer)
-        } else {
-            (envelope.residue(), &mut [])
-        };
-
-        let is_catalog = envelope.packet[0] == packet::CATALOG;
-        let mut known = self.sessions.iter().enumerate().rev();
-        let known =
-            known.find_map(|(at, session)| Some((at, session.open(&envelope, residue, scratch)?)));
-        let guard = match known {
-            Some(_) => None,
-            None if is_catalog => Some(trust.open_catalog(&envelope, residue, scratch)?),
-            None if self.cannot_improve(&envelope) => return Err(Rejection::Unverified),
-            None => return Ok(Progress::Early),
-        };
-        let packet = Packet::parse(envelope.plain_packet(scratch)).ok_or(Rejection::Malformed)?;
-        let epoch = known.map_or(0, |(_, epoch)| epoch);
-        let (origin, new_context) = match (&packet, known) {
-            (Packet::Keyframe(piece), Some((at, _))) => {
-                (self.sessions[at].identity.origin(), self.sessions[at].lacks_keyframe(piece))
+        scratch: &mut [u8],
+    ) -> Result<Option<Owner>, Rejection<'f>> {
+        let residue = if envelope.form == Form::Sealed { 0 } else { envelope.residue() };
+        for (at, session) in self.sessions.iter().enumerate().rev() {
+            if let Some(epoch) = session.open(envelope, residue, scratch) {
+                return Ok(Some(Owner::Known { at, epoch }));
             }
-            (_, Some((at, _))) => (self.sessions[at].identity.origin(), false),
-            (Packet::Catalog(catalog), None) if !self.ended.contains(&catalog.origin.digest()) => {
-                (catalog.origin, true)
+        }
+        let is_known = |(_, tag)| self.sessions.iter().any(|session| session.guard.tag == tag);
+        let names_known_session = envelope.header.is_some_and(is_known);
+        if envelope.packet[0] == packet::CATALOG {
+            // The key and the version of a known session are right, so the fault is damage.
+            let blame = |why| if names_known_session { Rejection::Unverified } else { why };
+            let guard = trust.open_catalog(envelope, residue, scratch).map_err(blame)?;
+            Ok(Some(Owner::New(guard)))
+        } else if names_known_session && SampleHead::parse(envelope.packet).is_none() {
+            Err(Rejection::Unverified)
+        } else {
+            Ok(None)
+        }
+    }
+
+    fn apply(
+        &mut self,
+        (bytes, envelope): (&[u8], &Envelope<'_>),
+        (owner, packet): (Owner, &[u8]),
+        (now, was_held): (Millis, bool),
+        handler: &mut impl Handler,
+    ) -> Result<Progress, Rejection<'static>> {
+        let packet = Packet::parse(packet).ok_or(Rejection::Malformed)?;
+        let (origin, epoch, new_context) = match (&owner, &packet) {
+            (&Owner::Known { at, epoch }, _) => {
+                let session = &self.sessions[at];
+                let is_new =
+                    matches!(&packet, Packet::Keyframe(piece) if session.lacks_keyframe(piece));
+                (session.identity.origin(), epoch, is_new)
+            }
+            (_, Packet::Catalog(catalog)) if !self.ended.contains(&catalog.origin.digest()) => {
+                (catalog.origin, 0, true)
             }
             _ => return Err(Rejection::Duplicate),
         };
         let counter = envelope.header.map(|(counter, _)| counter);
-        let arrival = Arrival {
-            bytes: frame,
-            counter,
-            role: role(&packet, epoch),
-            sealed,
-            new_context,
-            was_held,
-        };
+        let (role, sealed) = (packet.role(epoch), envelope.form == Form::Sealed);
+        let arrival = Arrival { bytes, counter, role, sealed, new_context, was_held };
         if !handler.admit(&origin, &arrival) {
             return Ok(Progress::Used { new_context: false });
         }
 
-        if let Some((at, _)) = known {
-            self.sessions[at..].rotate_left(1);
-        } else if let (Packet::Catalog(catalog), Some(guard)) = (&packet, guard) {
-            self.add_session(Session::new(catalog, guard), handler);
+        match (owner, &packet) {
+            (Owner::Known { at, .. }, _) => self.sessions[at..].rotate_left(1),
+            (Owner::New(guard), Packet::Catalog(catalog)) => {
+                self.add_session(Session::new(catalog, guard), handler);
+            }
+            _ => {}
         }
         let session = self.sessions.last_mut().ok_or(Rejection::Malformed)?;
         session.apply((&packet, epoch), now, self.options, handler)?;
         Ok(Progress::Used { new_context })
-    }
-
-    /// Whether a frame that failed its check names a known session and needs no keyframe.
-    fn cannot_improve(&self, envelope: &Envelope<'_>) -> bool {
-        let is_known = |(_, tag)| self.sessions.iter().any(|session| session.guard.tag == tag);
-        envelope.header.is_some_and(is_known) && SampleHead::parse(envelope.packet).is_none()
     }
 
     fn add_session(&mut self, session: Session<M>, handler: &mut impl Handler) {
@@ -327,19 +352,13 @@ impl<M: Memory> Decoder<M> {
     }
 }
 
-fn role(packet: &Packet<'_>, epoch: u32) -> Role {
-    match *packet {
-        Packet::Catalog(_) => Role::Catalog,
-        Packet::Keyframe(piece) => Role::Keyframe { epoch: piece.id, part: piece.part },
-        Packet::Record(piece) => {
-            Role::Record { index: piece.id, part: piece.part, last: piece.last }
-        }
-        Packet::Samples(..) => Role::Samples { epoch },
-        Packet::Fragment { number, flags, .. } => {
-            Role::Fragment { number, starts_segment: flags & packet::STARTS_SEGMENT != 0 }
-        }
-        Packet::Parity { .. } => Role::Parity,
-        Packet::Floor(floor) => Role::Floor(floor),
-        Packet::Unknown => Role::Unknown,
-    }
+/// Lends `run` the room to decrypt a frame, if it is sealed.
+fn with_scratch<T>(envelope: &Envelope<'_>, run: impl FnOnce(&mut [u8]) -> T) -> T {
+    let mut buffer;
+    run(if envelope.form == Form::Sealed {
+        buffer = [0; MAX_FRAME];
+        &mut buffer
+    } else {
+        &mut []
+    })
 }

@@ -4,6 +4,7 @@
 use super::repair::Repair;
 use super::segment::{Deliver, Segment};
 use super::{Moment, Patience, Rejection};
+use crate::Millis;
 use crate::memory::{self, List, Memory};
 use crate::wire::packet::{ENDS_BLOCK, STARTS_SEGMENT};
 
@@ -45,13 +46,23 @@ impl<M: Memory> Fragments<M> {
         }
     }
 
+    /// Counts only the log's own frames, because any number of others may go ahead of them.
+    pub fn moment(&self, time: Millis) -> Moment {
+        Moment { time, ..self.last_arrival }
+    }
+
+    fn arrive(&mut self, time: Millis) -> Moment {
+        self.last_arrival = Moment { time, frames: self.last_arrival.frames.wrapping_add(1) };
+        self.last_arrival
+    }
+
     pub fn add(
         &mut self,
         (number, flags, bytes): (u32, u8, &[u8]),
-        now: Moment,
+        time: Millis,
         mut deliver: impl Deliver,
     ) -> Result<(), Rejection<'static>> {
-        self.last_arrival = now;
+        let now = self.arrive(time);
         self.keep((number, flags, bytes), now, &mut deliver)?;
         #[cfg(feature = "parity")]
         self.restore(number, now, &mut deliver);
@@ -62,10 +73,10 @@ impl<M: Memory> Fragments<M> {
     pub fn add_parity(
         &mut self,
         (first, count, row, bytes): (u32, u8, u8, &[u8]),
-        now: Moment,
+        time: Millis,
         mut deliver: impl Deliver,
     ) -> Result<(), Rejection<'static>> {
-        self.last_arrival = now;
+        let now = self.arrive(time);
         self.repair.add(first, count, row, bytes).ok_or(Rejection::Malformed)?;
         self.restore(first, now, &mut deliver);
         Ok(())

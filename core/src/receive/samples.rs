@@ -55,11 +55,13 @@ pub(super) struct Samples<M: Memory> {
     /// The one used longest ago comes first.
     keyframes: M::Many<Stored<M>>,
     devices: M::Many<Device<M>>,
+    /// Whether every sample that has not arrived was reported.
+    finished: bool,
 }
 
 impl<M: Memory> Samples<M> {
     pub fn new() -> Self {
-        Self { keyframes: Default::default(), devices: Default::default() }
+        Self { keyframes: Default::default(), devices: Default::default(), finished: false }
     }
 
     /// The epochs that a device's frame may belong to, the likeliest first.
@@ -85,11 +87,11 @@ impl<M: Memory> Samples<M> {
     pub fn add_keyframe(&mut self, epoch: u32, bytes: &[u8]) -> Option<()> {
         let Parsed { device, description, key, .. } = parse(bytes)?;
         if !self.devices.iter().any(|known| known.number == device) {
-            let new = Device {
-                number: device,
-                description: memory::copy(description.0)?,
-                tally: Tally::new(),
-            };
+            let mut tally = Tally::new();
+            if self.finished {
+                tally.finish(|_, _, _| {});
+            }
+            let new = Device { number: device, description: memory::copy(description.0)?, tally };
             self.devices.insert(0, new).ok()?;
         }
         let known = self.devices.iter_mut().find(|known| known.number == device)?;
@@ -149,6 +151,9 @@ impl<M: Memory> Samples<M> {
         at: Millis,
         handler: &mut impl Handler,
     ) {
+        if core::mem::replace(&mut self.finished, true) {
+            return;
+        }
         let mut unplaced = u64::from(sent);
         for Device { description, tally, .. } in self.devices.iter_mut() {
             tally.finish(reporter(origin, description, handler));

@@ -39,7 +39,8 @@ pub(super) struct Session<M: Memory> {
     /// The latest time on the sender's clock.
     latest: Millis,
     frames: u32,
-    closed: bool,
+    /// When its closing catalog first came.
+    closed: Option<Moment>,
 }
 
 fn reporter<'a>(
@@ -93,7 +94,7 @@ impl<M: Memory> Session<M> {
             sent: Counts::default(),
             latest: catalog.now,
             frames: 0,
-            closed: false,
+            closed: None,
         }
     }
 
@@ -119,11 +120,9 @@ impl<M: Memory> Session<M> {
     ) -> Result<(), Rejection<'static>> {
         self.frames = self.frames.wrapping_add(1);
         let origin = &self.identity.origin();
-        #[cfg(feature = "compile")]
-        let moment = Moment { time: now, frames: self.frames };
         let result = match *packet {
             Packet::Catalog(ref catalog) => {
-                self.note(catalog);
+                self.note(catalog, now);
                 handler.catalog(catalog);
                 Ok(())
             }
@@ -136,12 +135,12 @@ impl<M: Memory> Session<M> {
             #[cfg(feature = "compile")]
             Packet::Fragment { number, flags, bytes } if options.compilations => {
                 let deliver = deliverer(&mut self.compilations, origin, self.latest, handler);
-                self.fragments.add((number, flags, bytes), moment, deliver)
+                self.fragments.add((number, flags, bytes), now, deliver)
             }
             #[cfg(feature = "parity")]
             Packet::Parity { first, count, row, bytes } if options.compilations => {
                 let deliver = deliverer(&mut self.compilations, origin, self.latest, handler);
-                self.fragments.add_parity((first, count, row, bytes), moment, deliver)
+                self.fragments.add_parity((first, count, row, bytes), now, deliver)
             }
             Packet::Fragment { .. } | Packet::Parity { .. } | Packet::Floor(_) => Ok(()),
             Packet::Unknown => Err(Rejection::Unknown),
@@ -150,9 +149,10 @@ impl<M: Memory> Session<M> {
         result
     }
 
-    fn note(&mut self, catalog: &Catalog<'_>) {
+    fn note(&mut self, catalog: &Catalog<'_>, now: Millis) {
         self.latest = self.latest.max(catalog.now);
-        self.closed |= catalog.closed;
+        self.closed =
+            self.closed.or(catalog.closed.then_some(Moment { time: now, frames: self.frames }));
         self.sent.samples = self.sent.samples.max(catalog.counts.samples);
         self.sent.compilations = self.sent.compilations.max(catalog.counts.compilations);
         self.records.announce(catalog.counts.records.into(), catalog.now);
@@ -203,9 +203,14 @@ impl<M: Memory> Session<M> {
         }
         let (origin, now) = (&self.identity.origin(), Moment { time: now, frames: self.frames });
         self.samples.settle(origin, now, handler);
+        // Only the final count tells that a device's last frames are missing.
+        if self.closed.is_some_and(|since| now.outlasts(since, Patience::REORDERING)) {
+            self.samples.finish(origin, self.sent.samples, self.latest, handler);
+        }
         self.records.settle(now, Patience::REORDERING, reporter(origin, Missing::Records, handler));
         #[cfg(feature = "compile")]
         if options.compilations {
+            let now = self.fragments.moment(now.time);
             self.fragments
                 .settle(now, deliverer(&mut self.compilations, origin, self.latest, handler));
             // A catalog overtakes the fragments that it counts, so it says nothing while they flow.
@@ -231,6 +236,6 @@ impl<M: Memory> Session<M> {
             self.compilations.announce(self.sent.compilations.into(), self.latest);
             self.compilations.finish(reporter(origin, Missing::Compilations, handler));
         }
-        handler.ended(origin, self.latest, self.closed);
+        handler.ended(origin, self.latest, self.closed.is_some());
     }
 }

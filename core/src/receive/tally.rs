@@ -88,13 +88,15 @@ impl<M: Memory> Tally<M> {
         let whole = |last: &Span<Millis>| {
             last.start.number <= self.reported && last.end.number == self.sent.number
         };
-        let complete = self.reported == self.sent.number || self.seen.last().is_some_and(whole);
+        let complete = self.reported >= self.sent.number || self.seen.last().is_some_and(whole);
         self.suspect = (!complete).then_some((self.sent.number, now));
     }
 
-    /// Reports every gap.
+    /// Reports every gap. The caller accounts for any that is not known here, so from now on each
+    /// record that arrives counts as one that was reported.
     pub fn finish(&mut self, report: impl Report) {
         self.report_below(self.sent.number, report);
+        self.reported = u64::MAX;
     }
 
     fn report_below(&mut self, limit: u64, mut report: impl Report) {

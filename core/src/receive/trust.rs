@@ -4,7 +4,7 @@ use super::Rejection;
 #[cfg(feature = "seal")]
 use crate::NodeKey;
 use crate::wire::{Envelope, Guard};
-use crate::{Catalog, FORMAT_VERSION, Form};
+use crate::{Catalog, FORMAT_VERSION, Form, MAX_FRAME};
 
 /// The keys that a receiver has.
 #[cfg(feature = "seal")]
@@ -25,7 +25,7 @@ impl Keyring for crate::FleetKey {
 pub struct Trust<'a> {
     #[cfg(feature = "seal")]
     keys: Option<&'a dyn Keyring>,
-    pub(super) unsealed: bool,
+    unsealed: bool,
     lifetime: core::marker::PhantomData<&'a ()>,
 }
 
@@ -48,6 +48,15 @@ impl<'a> Trust<'a> {
     #[must_use]
     pub fn or_unsealed(self) -> Self {
         Self { unsealed: true, ..self }
+    }
+
+    /// Takes a frame apart, if it is of a form that is accepted.
+    pub(super) fn envelope<'f>(&self, frame: &'f [u8]) -> Result<Envelope<'f>, Rejection<'f>> {
+        match Envelope::parse(frame).filter(|_| frame.len() <= MAX_FRAME) {
+            Some(envelope) if envelope.form == Form::Sealed || self.unsealed => Ok(envelope),
+            Some(_) => Err(Rejection::Unsealed),
+            None => Err(Rejection::Unverified),
+        }
     }
 
     /// Checks a catalog, and returns the guard of its session.

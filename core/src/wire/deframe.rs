@@ -1,11 +1,15 @@
 //! Finding frames in a byte stream that may also carry plain text, such as boot messages.
 
+use core::ops::Range;
+
 use super::MAX_FRAME;
 
 /// A frame can look like text for this many bytes.
 const DISGUISE: usize = 16;
 /// Text among damaged bytes is shown only in runs of this length, which chance rarely makes.
 const CONVINCING: usize = 8;
+/// Text without a line end, such as a prompt, is shown once it has this length.
+const PROMPT: usize = 4;
 const CAPACITY: usize = MAX_FRAME + 512;
 
 /// Something found in a byte stream.
@@ -15,6 +19,9 @@ const CAPACITY: usize = MAX_FRAME + 512;
 pub enum Scan<'a> {
     /// Bytes that may be a frame. Nothing has been checked but their COBS coding.
     Frame(&'a [u8]),
+    /// A guess at where a frame begins. Answer whether it passes its check, and do nothing else:
+    /// if it does, it comes again as a [`Frame`](Self::Frame).
+    Probe(&'a [u8]),
     /// Plain text, with its line ends.
     Text(&'a str),
     /// This many bytes that were neither.
@@ -23,8 +30,9 @@ pub enum Scan<'a> {
 
 /// Splits a byte stream at its zeros. It can be fed any number of bytes at a time.
 ///
-/// Its callback returns whether a [`Scan::Frame`] passed its check. Text has no zero behind it, so
-/// it is not plain where the next frame begins, and each possible start is offered until one passes.
+/// Its callback returns whether a [`Scan::Frame`] or a [`Scan::Probe`] passed its check. Text, noise
+/// and frames that were cut short have no zero behind them, so only the check tells where the next
+/// frame begins.
 #[derive(Debug, Default)]
 pub struct Deframer {
     pending: heapless::Vec<u8, CAPACITY>,
@@ -49,7 +57,10 @@ impl Deframer {
             zero.map_or((input, &[][..]), |at| (&input[..at], &input[at + 1..]));
         while !bytes.is_empty() {
             if self.pending.is_full() {
-                self.discard(CAPACITY - MAX_FRAME, &mut found);
+                let is_inside_letter = |&at: &usize| self.pending[at] & 0xC0 == 0x80;
+                let most = CAPACITY - MAX_FRAME;
+                let count = (most - 3..=most).rfind(|at| !is_inside_letter(at)).unwrap_or(most);
+                self.discard(count, &mut found);
             }
             let (now, later) = bytes.split_at(bytes.len().min(CAPACITY - self.pending.len()));
             self.pending.extend_from_slice(now).ok();
@@ -57,6 +68,8 @@ impl Deframer {
         }
         if zero.is_some() {
             self.complete(&mut found);
+            self.pending.clear();
+            self.shown = 0;
         }
         rest
     }
@@ -65,7 +78,7 @@ impl Deframer {
     pub fn idle(&mut self, mut found: impl FnMut(Scan<'_>) -> bool) {
         let waiting = &self.pending[self.shown..];
         let lines = waiting.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
-        let all_text = text_len(waiting) == waiting.len() && waiting.len() > DISGUISE;
+        let all_text = text_len(waiting) == waiting.len() && waiting.len() >= PROMPT;
         let end = if all_text { waiting.len() } else { lines };
         if show_text(&waiting[..end], &mut found) < end {
             self.shown += end;
@@ -77,30 +90,49 @@ impl Deframer {
         self.discard(self.pending.len(), &mut found);
     }
 
-    fn complete(&mut self, found: &mut impl FnMut(Scan<'_>) -> bool) {
-        let mut frame = [0; MAX_FRAME];
-        let (mut latest, mut accepted) = (None, None);
-        for start in starts(&self.pending) {
-            if let Ok(report) = cobs::decode(&self.pending[start..], &mut frame) {
-                latest = Some(start);
-                if found(Scan::Frame(&frame[..report.frame_size()])) {
-                    accepted = Some(start);
-                    break;
+    fn complete(&self, found: &mut impl FnMut(Scan<'_>) -> bool) {
+        let (bytes, buffer) = (&self.pending[..], &mut [0; MAX_FRAME]);
+        // Nearly always the bytes are one frame. Unless they begin like text, that is no guess.
+        let whole = (text_len(bytes) == 0).then(|| decode(bytes, buffer)).flatten();
+        let first = match whole {
+            Some(frame) if found(Scan::Frame(frame)) => return,
+            whole => usize::from(whole.is_some()),
+        };
+        for start in first..bytes.len() {
+            if let Some(frame) = decode(&bytes[start..], buffer).filter(|f| found(Scan::Probe(f))) {
+                if first == 0 {
+                    self.report(start, found);
+                } else {
+                    self.report_text(0..start, found);
                 }
+                found(Scan::Frame(frame));
+                return;
             }
         }
-        let before = accepted.or(latest).unwrap_or(self.pending.len());
-        self.report(before, found);
-        if accepted.is_none() {
-            // Text in the middle of a frame can leave its coding valid.
-            show_text(&self.pending[before.max(self.shown)..], found);
+        // A frame whose catalog or keyframe is still to come cannot be checked yet.
+        let mut latest = first.checked_sub(1);
+        for start in likely_starts(bytes).filter(|&start| start >= first) {
+            if let Some(frame) = decode(&bytes[start..], buffer) {
+                if found(Scan::Frame(frame)) {
+                    return self.report(start, found);
+                }
+                latest = Some(start);
+            }
         }
-        self.pending.clear();
-        self.shown = 0;
+        let before = latest.unwrap_or(bytes.len());
+        self.report(before, found);
+        // Text in the middle of a frame can leave its coding valid.
+        self.report_text(before..bytes.len(), found);
+    }
+
+    /// Reports the text in a range, unless that was done. Returns how many bytes were not text.
+    fn report_text(&self, range: Range<usize>, found: &mut impl FnMut(Scan<'_>) -> bool) -> usize {
+        let unseen = self.pending.get(range.start.max(self.shown)..range.end);
+        show_text(unseen.unwrap_or_default(), found)
     }
 
     fn report(&self, end: usize, found: &mut impl FnMut(Scan<'_>) -> bool) {
-        let junk = show_text(self.pending.get(self.shown..end).unwrap_or_default(), found);
+        let junk = self.report_text(0..end, found);
         if junk > 0 {
             found(Scan::Junk(junk));
         }
@@ -113,8 +145,19 @@ impl Deframer {
     }
 }
 
+/// The frame that `bytes` are the COBS coding of.
+fn decode<'a>(bytes: &[u8], buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    // Following the codes rules out most wrong starts without copying anything.
+    let mut end = 0;
+    while let Some(&code) = bytes.get(end) {
+        end += usize::from(code.max(1));
+    }
+    let report = (end == bytes.len() && end > 0).then(|| cobs::decode(bytes, buffer))?.ok()?;
+    buffer.get(..report.frame_size())
+}
+
 /// Where a frame that ends with `bytes` may begin: at the start, or about where some text ends.
-fn starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
+fn likely_starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
     let mut at = 0;
     let text_ends = core::iter::from_fn(move || {
         while at < bytes.len() {

@@ -36,11 +36,13 @@ pub enum Form {
 }
 
 impl Form {
-    pub(crate) const fn header_len(self) -> usize {
+    /// Bytes in front of the packet.
+    pub const fn header_len(self) -> usize {
         if matches!(self, Self::Bare) { 0 } else { 8 }
     }
 
-    pub(crate) const fn check_len(self) -> usize {
+    /// Bytes behind the packet.
+    pub const fn check_len(self) -> usize {
         if matches!(self, Self::Sealed) { 16 } else { 4 }
     }
 }

@@ -1,6 +1,7 @@
 //! The kinds of packet, and the head of each.
 
 use super::{Catalog, Put, Reader};
+use crate::Role;
 
 pub const CATALOG: u8 = 0x01;
 pub const KEYFRAME: u8 = 0x02;
@@ -115,6 +116,24 @@ impl<'a> Packet<'a> {
             SAMPLES.. => SampleHead::parse(packet).map(|(head, rest)| Self::Samples(head, rest))?,
             _ => Self::Unknown,
         })
+    }
+
+    /// `epoch` is the one under which the frame passed its check.
+    pub fn role(&self, epoch: u32) -> Role {
+        match *self {
+            Self::Catalog(_) => Role::Catalog,
+            Self::Keyframe(piece) => Role::Keyframe { epoch: piece.id, part: piece.part },
+            Self::Record(piece) => {
+                Role::Record { index: piece.id, part: piece.part, last: piece.last }
+            }
+            Self::Samples(..) => Role::Samples { epoch },
+            Self::Fragment { number, flags, .. } => {
+                Role::Fragment { number, starts_segment: flags & STARTS_SEGMENT != 0 }
+            }
+            Self::Parity { .. } => Role::Parity,
+            Self::Floor(floor) => Role::Floor(floor),
+            Self::Unknown => Role::Unknown,
+        }
     }
 }
 

@@ -37,8 +37,9 @@ impl Anchors {
         if at == 0 || self.steps[at - 1].1 != anchor {
             self.steps.insert(at, (from, anchor));
             self.steps.dedup_by_key(|&mut (_, anchor)| anchor);
+            // The steps near the new one are kept: a second pass over a file starts early again.
             if self.steps.len() > MAX_STEPS {
-                self.steps.remove(0);
+                self.steps.remove(if at < MAX_STEPS / 2 { MAX_STEPS } else { 0 });
             }
         }
     }

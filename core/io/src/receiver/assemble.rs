@@ -1,6 +1,6 @@
 //! Turning what the core's decoder finds into owned, dated records.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use emberwire_core::receive::{Arrival, Gap, Handler, Missing, Rejection};
@@ -11,10 +11,9 @@ use emberwire_schema::pb::v1::{self, loss::Cause};
 use emberwire_schema::{Body, Layout, Record, Sample, UnixMillis, xla};
 
 use super::anchors::Anchors;
-use super::{Item, Now, Stats};
+use super::queue::Queue;
+use super::{FrameInfo, Item, Now, ReceiverOptions, Stats};
 
-/// Most bytes of compile entries that wait to be taken. One frame can complete many.
-const MAX_WAITING: usize = 128 << 20;
 /// Most different notices. A stranger can make up any number of names.
 const MAX_NOTICES: usize = 256;
 /// Most sessions whose anchors a first pass keeps.
@@ -37,6 +36,15 @@ pub(super) struct Session {
     settled: bool,
 }
 
+impl Session {
+    #[inline]
+    fn record(&mut self, at: Millis, body: Body) -> Record {
+        self.latest = self.latest.max(at);
+        let (time, clock) = self.anchors.date(at);
+        Record { node: self.node.clone(), time, clock: clock.into(), body }
+    }
+}
+
 /// What is kept about a node while it has sessions.
 struct Node {
     sessions: usize,
@@ -46,29 +54,21 @@ struct Node {
 }
 
 /// What all lanes share.
+#[derive(Default)]
 pub(super) struct Output {
-    pub items: VecDeque<Item>,
+    pub items: Queue,
     pub stats: Stats,
     pub obstacle: Option<Arc<str>>,
-    waiting: usize,
     notices: HashSet<Arc<str>>,
     nodes: HashMap<Arc<str>, Node>,
     previewed: HashMap<(Tag, SessionId), Anchors>,
     complete: bool,
+    frames: bool,
 }
 
 impl Output {
-    pub fn new(complete: bool) -> Self {
-        let (items, stats, notices, nodes, previewed) = Default::default();
-        Self { items, stats, obstacle: None, waiting: 0, notices, nodes, previewed, complete }
-    }
-
-    pub fn pop(&mut self) -> Option<Item> {
-        let item = self.items.pop_front()?;
-        if let Item::Record(Record { body: Body::Compilation(entry), .. }) = &item {
-            self.waiting -= entry.len();
-        }
-        Some(item)
+    pub fn new(options: &ReceiverOptions) -> Self {
+        Self { complete: options.complete, frames: options.frames, ..Self::default() }
     }
 
     /// A handler that only collects anchors.
@@ -90,28 +90,26 @@ impl Output {
         let shared: Arc<str> = text.as_str().into();
         if self.notices.len() < MAX_NOTICES && self.notices.insert(shared.clone()) {
             self.obstacle.get_or_insert(shared);
-            self.items.push_back(Item::Notice(text));
+            self.items.push(Item::Notice(text));
         }
     }
 
     #[inline]
-    fn record(&mut self, session: &mut Session, at: Millis, body: impl FnOnce(UnixMillis) -> Body) {
-        session.latest = session.latest.max(at);
-        let (time, clock) = session.anchors.date(at);
-        let record =
-            Record { node: session.node.clone(), time, clock: clock.into(), body: body(time) };
-        self.items.push_back(Item::Record(record));
+    fn deliver(&mut self, record: Record) {
+        let taken = self.items.push_record(record);
+        *(if taken { &mut self.stats.records } else { &mut self.stats.lost }) += 1;
     }
 
     fn loss(&mut self, session: &mut Session, at: Millis, device: String, loss: v1::Loss) {
         self.stats.lost += loss.records;
-        self.record(session, at, |_| Body::Loss { device, loss });
+        self.items.push_record(session.record(at, Body::Loss { device, loss }));
     }
 
-    fn unclosed(&mut self, session: &mut Session) {
+    /// Reports a session that has not closed, if it is `over` or its node has started another.
+    fn unclosed(&mut self, session: &mut Session, over: bool) {
         let superseded =
             self.nodes.get(&session.node).is_some_and(|node| node.newest.0 != session.id);
-        if !session.settled && (self.complete || superseded) {
+        if !session.settled && (over || superseded) {
             session.settled = true;
             self.stats.unclosed += 1;
             let loss = v1::Loss {
@@ -147,7 +145,7 @@ impl Assembler<'_> {
             .iter_mut()
             .filter(|session| self.now.elapsed >= session.heard.after(ABANDONED))
         {
-            self.output.unclosed(session);
+            self.output.unclosed(session, false);
         }
     }
 
@@ -192,6 +190,9 @@ impl Handler for Assembler<'_> {
         if let Some(session) = find(self.sessions, origin) {
             session.heard = self.now.elapsed;
         }
+        if self.output.frames {
+            self.output.items.push(Item::Frame(FrameInfo::new(origin, arrival)));
+        }
         self.gate.admit(origin, arrival)
     }
 
@@ -230,8 +231,8 @@ impl Handler for Assembler<'_> {
                 layout
             }
         };
-        self.output.stats.records += 1;
-        self.output.record(session, at, |_| Body::Sample(Sample { layout, values: values.into() }));
+        self.output
+            .deliver(session.record(at, Body::Sample(Sample { layout, values: values.into() })));
     }
 
     fn record(&mut self, origin: &Origin<'_>, at: Millis, record: &emberwire_core::Record<'_>) {
@@ -248,24 +249,16 @@ impl Handler for Assembler<'_> {
                 node.excused = node.excused.saturating_add(loss.records);
             }
         }
-        self.output.stats.records += 1;
-        self.output.record(session, at, |_| body);
+        self.output.deliver(session.record(at, body));
     }
 
     fn compilation(&mut self, origin: &Origin<'_>, at: Option<Millis>, entry: &[u8]) {
         let Some(session) = find(self.sessions, origin) else { return };
-        if self.output.waiting + entry.len() > MAX_WAITING {
-            let detail = "compile entries, because over 128 MiB of them came at once".into();
-            let loss = v1::Loss { cause: Cause::QueueFull.into(), records: 1, since: None, detail };
-            return self.output.loss(session, session.latest, String::new(), loss);
-        }
-        self.output.waiting += entry.len();
-        self.output.stats.records += 1;
         let (time, clock) = session.anchors.date(at.unwrap_or(session.latest));
         let own_time = at.is_none().then(|| xla::timestamp(entry).ok().flatten()).flatten();
         let (node, body) = (session.node.clone(), Body::Compilation(entry.into()));
         let record = Record { node, time: own_time.unwrap_or(time), clock: clock.into(), body };
-        self.output.items.push_back(Item::Record(record));
+        self.output.deliver(record);
     }
 
     fn gap(&mut self, origin: &Origin<'_>, gap: &Gap<'_>) {
@@ -295,7 +288,7 @@ impl Handler for Assembler<'_> {
 
     fn ended(&mut self, origin: &Origin<'_>, last: Millis, closed: bool) {
         if let Some(session) = find(self.sessions, origin) {
-            self.output.unclosed(session);
+            self.output.unclosed(session, self.output.complete);
             self.sessions
                 .retain(|session| session.id != origin.session || *session.node != *origin.node);
             if let Some(node) = self.output.nodes.get_mut(origin.node) {

@@ -2,6 +2,8 @@
 
 mod anchors;
 mod assemble;
+mod frame_info;
+mod queue;
 mod stats;
 
 use std::collections::{HashMap, VecDeque};
@@ -12,6 +14,7 @@ use assemble::{Assembler, Output, Session};
 use emberwire_core::receive::{Fate, Handler, Options, Trust};
 use emberwire_core::{Decoder, Millis, Origin, Scan, Tag, peek_catalog, peek_tag};
 use emberwire_schema::{Record, UnixMillis};
+pub use frame_info::FrameInfo;
 pub use stats::Stats;
 
 use crate::{Heap, Keys};
@@ -34,6 +37,8 @@ pub enum Item {
     Text(String),
     /// Something that the operator should hear, such as a wrong key. Each is said once.
     Notice(String),
+    /// A frame, ahead of the records that it completes. Only if [`ReceiverOptions::frames`] is set.
+    Frame(FrameInfo),
     /// Nothing came in time.
     Idle,
     /// Nothing more will come.
@@ -73,6 +78,8 @@ pub struct ReceiverOptions {
     /// The input holds all that its sessions sent, so each should have closed. Otherwise a session
     /// is expected to close only before the same node starts another.
     pub complete: bool,
+    /// Yield an [`Item::Frame`] for each frame that passes its check.
+    pub frames: bool,
     /// The core's options.
     pub decoder: Options,
 }
@@ -114,7 +121,7 @@ pub struct Receiver {
 impl Receiver {
     /// A receiver that knows no sender.
     pub fn new(options: ReceiverOptions) -> Self {
-        let output = Output::new(options.complete);
+        let output = Output::new(&options);
         Self {
             options,
             lanes: HashMap::new(),
@@ -141,6 +148,19 @@ impl Receiver {
                 self.options.trust(),
                 &mut handler,
             );
+        }
+    }
+
+    /// Like [`preview`](Self::preview), for what a [`Deframer`](emberwire_core::Deframer) found.
+    pub fn preview_scan(&mut self, scan: Scan<'_>, now: Now) -> bool {
+        match scan {
+            Scan::Probe(frame) => peek_catalog(frame) && self.verifies(frame),
+            // Only catalogs can be checked in this pass, so there is no better answer.
+            Scan::Frame(frame) => {
+                self.preview(frame, now);
+                true
+            }
+            _ => false,
         }
     }
 
@@ -185,11 +205,24 @@ impl Receiver {
         fate
     }
 
+    /// Whether a frame would pass its check now: the answer to a [`Scan::Probe`].
+    pub fn verifies(&self, frame: &[u8]) -> bool {
+        let trust = self.options.trust();
+        match self.lanes.get(&peek_tag(frame)) {
+            Some(lane) => lane.decoder.verifies(frame, trust),
+            None => {
+                peek_catalog(frame)
+                    && Decoder::<Heap>::new(self.options.decoder).verifies(frame, trust)
+            }
+        }
+    }
+
     /// Takes what a [`Deframer`](emberwire_core::Deframer) found, and returns the answer to it.
     pub fn handle_scan(&mut self, scan: Scan<'_>, now: Now) -> bool {
         match scan {
             Scan::Frame(frame) => return self.handle_frame(frame, now) == Fate::Verified,
-            Scan::Text(text) => self.output.items.push_back(Item::Text(text.into())),
+            Scan::Probe(frame) => return self.verifies(frame),
+            Scan::Text(text) => self.output.items.push(Item::Text(text.into())),
             Scan::Junk(_) => self.output.stats.damaged += 1,
             _ => {}
         }
@@ -220,7 +253,7 @@ impl Receiver {
 
     /// The next record, text or notice.
     pub fn pop(&mut self) -> Option<Item> {
-        self.output.pop()
+        self.output.items.pop()
     }
 
     /// What has been counted so far.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, SystemTime};
 
-use emberwire_core::{Deframer, MAX_FRAME, Scan};
+use emberwire_core::{Deframer, MAX_FRAME};
 
 use crate::{Endpoint, Error, Link, Now, Receiver, serial, udp};
 
@@ -113,12 +113,7 @@ impl Input {
         while fill(&mut block, BLOCK, |space| file.read(space)).map_err(reading(path))? > 0 {
             let mut rest = &block[..];
             while !rest.is_empty() {
-                rest = deframer.feed(rest, |scan| {
-                    if let Scan::Frame(frame) = scan {
-                        receiver.preview(frame, now);
-                    }
-                    false
-                });
+                rest = deframer.feed(rest, |scan| receiver.preview_scan(scan, now));
             }
         }
         file.rewind().map_err(reading(path))?;

@@ -2,9 +2,9 @@
 
 mod input;
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use emberwire_core::Deframer;
+use emberwire_core::{Deframer, Millis};
 use emberwire_schema::Record;
 use input::{Chunk, Input};
 
@@ -19,6 +19,8 @@ const TICK: Duration = Duration::from_millis(200);
 pub struct SourceOptions {
     /// Accept only frames that these keys open.
     pub keys: Option<Keys>,
+    /// Yield an [`Item::Frame`] for each frame that passes its check.
+    pub frames: bool,
 }
 
 /// The records on a link or in a file. On a link it is a passive listener, and acknowledges nothing.
@@ -33,8 +35,10 @@ pub struct Source {
     buffer: Vec<u8>,
     fed: usize,
     consumed: u64,
-    start: Instant,
-    ticked: Instant,
+    /// The receiver's clock: the time spent waiting for input. A slow caller stops it, so that
+    /// frames that are already in a buffer are not taken for lost.
+    waited: Duration,
+    ticked: Duration,
     now: Now,
     ended: bool,
 }
@@ -47,10 +51,10 @@ impl Source {
         let mut receiver = Receiver::new(ReceiverOptions {
             keys: options.keys.clone(),
             complete,
+            frames: options.frames,
             ..Default::default()
         });
-        let start = Instant::now();
-        let now = input.preview(&mut receiver)?.unwrap_or_else(|| Now::since(start));
+        let now = input.preview(&mut receiver)?.unwrap_or_else(|| Now::at(SystemTime::now()));
         let (name, deframer, buffer) = (input.name(link), Box::default(), Vec::new());
         Ok(Self {
             name,
@@ -60,8 +64,8 @@ impl Source {
             buffer,
             fed: 0,
             consumed: 0,
-            start,
-            ticked: start,
+            waited: Duration::ZERO,
+            ticked: Duration::ZERO,
             now,
             ended: false,
         })
@@ -99,6 +103,7 @@ impl Source {
     /// Stops reading. What is missing is reported in the items that [`poll`](Self::poll) still has.
     pub fn stop(&mut self) {
         if !std::mem::replace(&mut self.ended, true) {
+            self.deframer.idle(|scan| self.receiver.handle_scan(scan, self.now));
             self.receiver.finish(self.now);
         }
     }
@@ -119,16 +124,19 @@ impl Source {
     }
 
     fn refill(&mut self, timeout: Duration) -> Result<Option<String>, Error> {
+        let start = Instant::now();
         let chunk = self.input.read(&mut self.buffer, timeout);
         self.fed = self.buffer.len();
         if self.input.size().is_none() {
-            self.now = Now::since(self.start);
-            if self.ticked.elapsed() >= TICK && self.input.is_live() {
-                self.ticked = Instant::now();
+            self.waited += start.elapsed();
+            let elapsed = Millis(self.waited.as_millis() as i64);
+            self.now = Now { elapsed, ..Now::at(SystemTime::now()) };
+            if self.waited >= self.ticked + TICK {
+                self.ticked = self.waited;
                 self.receiver.handle_timeout(self.now);
             }
         }
-        match chunk.inspect_err(|_| self.ended = true)? {
+        match chunk.inspect_err(|_| self.stop())? {
             Chunk::Stream => {
                 (self.fed, self.consumed) = (0, self.consumed + self.buffer.len() as u64)
             }
