@@ -38,6 +38,9 @@ pub enum Error {
         "{0:?} is no node name: one has 1 to 64 bytes, without control characters or spaces at its ends"
     )]
     NodeName(String),
+    /// A spool cannot be used as it is. Nothing in it was changed.
+    #[error("{0}")]
+    Spool(String),
     /// The input has bytes, but not one frame could be read.
     #[error("{input}: {cause}")]
     Unreadable {

@@ -28,7 +28,9 @@ mod link;
 mod receiver;
 pub mod serial;
 mod source;
+mod spool;
 pub mod udp;
+pub mod uplink;
 
 pub use capture::{CaptureWriter, append_frame};
 pub use disk::{Directory, Disk};
