@@ -11,7 +11,7 @@ use std::io::Write;
 use anyhow::Result;
 pub(crate) use bare::Bare;
 pub(crate) use csv::Csv;
-use emberwire_schema::{Record, length_delimited};
+use emberwire_schema::{MessageEncoder, Record, length_delimited};
 pub(crate) use json::{Json, write_json};
 pub(crate) use text::{Text, describe_event, describe_loss};
 
@@ -32,12 +32,13 @@ pub(crate) trait Sink {
 pub(crate) struct Proto<W> {
     out: W,
     only: Option<Bare>,
+    encoder: MessageEncoder,
     scratch: Vec<u8>,
 }
 
 impl<W> Proto<W> {
     pub fn new(out: W, only: Option<Bare>) -> Self {
-        Self { out, only, scratch: Vec::new() }
+        Self { out, only, encoder: MessageEncoder::default(), scratch: Vec::new() }
     }
 }
 
@@ -45,7 +46,7 @@ impl<W: Write> Sink for Proto<W> {
     fn write(&mut self, record: &Record) -> Result<()> {
         self.scratch.clear();
         match self.only {
-            None => length_delimited(&mut self.scratch, |out| record.encode_message(out)),
+            None => length_delimited(&mut self.scratch, |out| self.encoder.encode(record, out)),
             Some(only) => {
                 for message in only.extract(record) {
                     length_delimited(&mut self.scratch, |out| out.extend(message));

@@ -2,6 +2,7 @@
 
 pub mod csv;
 mod message;
+mod parts;
 pub mod pb;
 mod record;
 mod result_code;
@@ -12,7 +13,8 @@ mod wire;
 pub mod xla;
 
 pub use emberwire_core::{Absence, Metric, Value};
-pub use message::{SampleParts, length_delimited};
+pub use message::{MessageEncoder, length_delimited};
+pub use parts::SampleParts;
 pub use record::{Body, Kind, Record, UnixMillis};
 pub use sample::{Layout, MetricInfo, Sample};
 pub use wire::SharedLayout;

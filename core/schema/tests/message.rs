@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use emberwire_schema::pb::v1::{self, reading::Result as Outcome};
-use emberwire_schema::{Absence, Body, Layout, Metric, Record, Sample, UnixMillis, Value, pb};
+use emberwire_schema::{
+    Absence, Body, Layout, MessageEncoder, Metric, Record, Sample, UnixMillis, Value, pb,
+};
 use prost::Message;
 
 fn record(body: Body) -> Record {
@@ -88,4 +90,26 @@ fn a_compile_entry_is_embedded_unchanged() {
     let entry = vec![0xf8, 0x06, 0x01, 0x10, 0x82, 0x00];
     let bytes = encoded(&record(Body::Compilation(entry.clone())));
     assert!(bytes.ends_with(&[&[0x3a, 6], entry.as_slice()].concat()));
+}
+
+#[test]
+fn a_run_of_samples_has_the_bytes_of_each_alone() {
+    let values = [
+        Value::Scaled(0),
+        Value::Scaled(1),
+        Value::Scaled(7),
+        Value::Float(1),
+        Value::Absent(Absence::Unknown),
+    ];
+    let readings: Vec<_> = Metric::STANDARD.iter().map(|metric| (*metric, values[1])).collect();
+    let (mut record, mut encoder) = (sample(&readings), MessageEncoder::default());
+    // Each metric goes from each value to each other one.
+    let steps = values.iter().flat_map(|from| values.iter().flat_map(move |to| [*from, *to]));
+    for (n, value) in (0..readings.len()).flat_map(|n| steps.clone().map(move |value| (n, value))) {
+        let Body::Sample(sample) = &mut record.body else { panic!("not a sample") };
+        sample.values[n] = value;
+        let mut bytes = Vec::new();
+        encoder.encode(&record, &mut bytes);
+        assert_eq!(bytes, encoded(&record), "metric {n} is {value:?}");
+    }
 }
