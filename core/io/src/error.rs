@@ -41,6 +41,17 @@ pub enum Error {
     /// A spool cannot be used as it is. Nothing in it was changed.
     #[error("{0}")]
     Spool(String),
+    /// A store was written by a later release. Nothing in it was changed.
+    #[error(
+        "{file} is in store version {version}, and this emberwire reads up to version {}; upgrade it",
+        crate::store::VERSION
+    )]
+    NewerStore {
+        /// The file's name.
+        file: String,
+        /// Its version.
+        version: u8,
+    },
     /// The input has bytes, but not one frame could be read.
     #[error("{input}: {cause}")]
     Unreadable {

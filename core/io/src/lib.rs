@@ -1,4 +1,4 @@
-//! emberwire with an operating system: links, captures and key files, in terms of owned records.
+//! emberwire with an operating system: links, captures, stores and key files, in terms of owned records.
 //!
 //! ```
 //! # use emberwire_schema::{Body, Record, UnixMillis, pb::v1};
@@ -19,6 +19,7 @@
 //! ```
 
 mod capture;
+pub mod collector;
 mod disk;
 mod encoder;
 mod error;
@@ -29,10 +30,12 @@ mod receiver;
 pub mod serial;
 mod source;
 mod spool;
+pub mod store;
 pub mod udp;
 pub mod uplink;
 
 pub use capture::{CaptureWriter, append_frame};
+pub use collector::Collector;
 pub use disk::{Directory, Disk};
 pub use encoder::{EncodeOptions, Encoder, random_u64};
 pub use error::Error;

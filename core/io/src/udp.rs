@@ -11,7 +11,7 @@ const RECEIVE_BUFFER: usize = 8 << 20;
 /// The addresses of `HOST:PORT`: at least one, and IPv4 first, so that both ends pick the same.
 pub fn resolve(target: &str) -> Result<Vec<SocketAddr>, Error> {
     let addresses = target.to_socket_addrs().map(Vec::from_iter).and_then(|mut addresses| {
- addresses.sort_by_key(SocketAddr::is_ipv6);
+        addresses.sort_by_key(SocketAddr::is_ipv6);
         if addresses.is_empty() {
             Err(io::Error::other("the name has no address"))
         } else {

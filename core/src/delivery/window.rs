@@ -54,14 +54,22 @@ pub struct Window<M: Memory> {
 impl<M: Memory> Window<M> {
     /// A window with nothing in flight.
     pub fn new() -> Self {
-        Self { flights: Default::default(), room: LEAST_ROOM, round_trip: 0, last_ack: Millis(i64::MIN), back_off: None }
+        Self {
+            flights: Default::default(),
+            room: LEAST_ROOM,
+            round_trip: 0,
+            last_ack: Millis(i64::MIN),
+            back_off: None,
+        }
     }
 
     /// Notes that the frame with this number has left, for the first time or again.
     pub fn sent(&mut self, number: u64, now: Millis) {
         match self.find(number) {
             Ok(at) => self.flights[at].sent = now,
-            Err(at) if self.flights.len() < MAX_FLIGHTS => _ = self.flights.insert(at, Flight { number, sent: now }),
+            Err(at) if self.flights.len() < MAX_FLIGHTS => {
+                _ = self.flights.insert(at, Flight { number, sent: now })
+            }
             Err(_) => {}
         }
     }
@@ -92,7 +100,8 @@ impl<M: Memory> Window<M> {
         let Some(latest) = latest else { return };
         self.room = self.room.saturating_add((before - self.flights.len()) as u16).min(MOST_ROOM);
         let sample = now.0.saturating_sub(earliest.0).clamp(0, MOST_TIMEOUT.into()) as u32;
-        self.round_trip = if sample > self.round_trip { sample } else { (self.round_trip * 7 + sample) / 8 };
+        self.round_trip =
+            if sample > self.round_trip { sample } else { (self.round_trip * 7 + sample) / 8 };
 
         // An acknowledgement that was cut short says nothing about the numbers above it.
         let covered = ack.ranges().last().map_or(0, |range| range.end);

@@ -169,6 +169,18 @@ impl<M: Memory> Decoder<M> {
         self.sessions.iter().map(|session| session.identity.origin())
     }
 
+    /// Ends one session as [`finish`](Self::finish) does. Its next catalog starts it again.
+    pub fn end(&mut self, origin: &Origin<'_>, handler: &mut impl Handler) {
+        if let Some(at) = self.sessions.iter().position(|it| it.identity.origin() == *origin) {
+            self.sessions.remove(at).finish(self.options, handler);
+        }
+    }
+
+    /// Whether a session has all or part of a keyframe, so that a store has to keep it at hand.
+    pub fn holds_keyframe(&self, origin: &Origin<'_>, epoch: u32) -> bool {
+        self.sessions.iter().any(|it| it.identity.origin() == *origin && it.holds_keyframe(epoch))
+    }
+
     /// Bytes in the frames that wait for a catalog or a keyframe.
     pub fn held_bytes(&self) -> usize {
         self.held_bytes

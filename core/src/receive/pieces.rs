@@ -25,6 +25,10 @@ impl<M: Memory> Pieces<M> {
         self.0.iter().any(|other| (other.id, other.part) == (piece.id, piece.part))
     }
 
+    pub fn has_any_of(&self, id: u32) -> bool {
+        self.0.iter().any(|piece| piece.id == id)
+    }
+
     /// Adds a piece that is not yet contained. Returns the whole once all its pieces are there.
     pub fn add<'a>(&mut self, piece: &Piece<'a>, whole: &'a mut M::Record) -> Option<&'a [u8]> {
         let Piece { id, part, last, bytes } = *piece;

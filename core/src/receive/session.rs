@@ -107,6 +107,10 @@ impl<M: Memory> Session<M> {
         }
     }
 
+    pub fn holds_keyframe(&self, epoch: u32) -> bool {
+        self.samples.has_epoch(epoch) || self.keyframe_pieces.has_any_of(epoch)
+    }
+
     pub fn lacks_keyframe(&self, piece: &Piece<'_>) -> bool {
         !self.samples.has_epoch(piece.id) && !self.keyframe_pieces.contains(piece)
     }

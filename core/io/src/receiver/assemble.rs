@@ -34,6 +34,8 @@ pub(super) struct Session {
     heard: Millis,
     /// Whether it closed, or was reported for not closing.
     settled: bool,
+    /// Whether it was joined midway on purpose.
+    joined: bool,
 }
 
 impl Session {
@@ -59,10 +61,11 @@ pub(super) struct Output {
     pub items: Queue,
     pub stats: Stats,
     pub obstacle: Option<Arc<str>>,
-    notices: HashSet<Arc<str>>,
+    pub notices: HashSet<Arc<str>>,
     nodes: HashMap<Arc<str>, Node>,
     previewed: HashMap<(Tag, SessionId), Anchors>,
-    complete: bool,
+    pub complete: bool,
+    pub joining: bool,
     frames: bool,
 }
 
@@ -180,6 +183,7 @@ impl Assembler<'_> {
             latest: catalog.now,
             heard: self.now.elapsed,
             settled: false,
+            joined: self.output.joining,
         });
     }
 }
@@ -263,6 +267,9 @@ impl Handler for Assembler<'_> {
 
     fn gap(&mut self, origin: &Origin<'_>, gap: &Gap<'_>) {
         let Some(session) = find(self.sessions, origin) else { return };
+        if session.joined && gap.after.is_none() {
+            return;
+        }
         let mut records = u64::from(gap.records);
         if let (Some(_), Some(node)) = (origin.spool, self.output.nodes.get_mut(origin.node)) {
             let excused = node.excused.min(records);

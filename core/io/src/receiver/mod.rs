@@ -263,7 +263,43 @@ impl Receiver {
 
     /// The decoder that knows a session, for writing its acknowledgements.
     pub fn decoder(&self, origin: &Origin<'_>) -> Option<&Decoder<Heap>> {
-        self.lanes.get(&Some(origin.tag())).map(|lane| &lane.decoder)
+        self.lanes.get(&self.lane_of(origin)?).map(|lane| &lane.decoder)
+    }
+
+    /// From now on the input is a store's: its sessions may go on, and backlogs may fill their gaps.
+    pub(crate) fn expect_store(&mut self) {
+        self.options.decoder.await_backlog = true;
+        self.output.complete = false;
+    }
+
+    /// Whether sessions that start from now on are joined midway on purpose, so that what they sent
+    /// before their first record here is not missing.
+    pub(crate) fn set_joining(&mut self, joining: bool) {
+        self.output.joining = joining;
+    }
+
+    /// Goes on counting from `stats`, and gives each notice again when it applies.
+    pub(crate) fn resume(&mut self, stats: Stats) {
+        self.output.stats = stats;
+        self.output.notices.clear();
+        self.lanes.values_mut().for_each(|lane| lane.heard = 0);
+    }
+
+    /// Ends one session. Its next catalog starts it again.
+    pub(crate) fn end_session(&mut self, origin: &Origin<'_>, now: Now, gate: &mut dyn Handler) {
+        let Some(tag) = self.lane_of(origin) else { return };
+        match self.lanes.get_mut(&tag) {
+            Some(Lane { decoder, sessions, .. }) if sessions.len() > 1 => {
+                decoder
+                    .end(origin, &mut Assembler { sessions, output: &mut self.output, gate, now });
+            }
+            _ => self.end(tag, now, gate),
+        }
+    }
+
+    fn lane_of(&self, origin: &Origin<'_>) -> Option<Option<Tag>> {
+        let has_it = |lane: &Lane| lane.decoder.sessions().any(|known| known == *origin);
+        [Some(origin.tag()), None].into_iter().find(|tag| self.lanes.get(tag).is_some_and(has_it))
     }
 
     /// Why frames could not be read, if there was a better reason than damage.

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, SystemTime};
 
-use emberwire_core::{Deframer, MAX_FRAME};
+use emberwire_core::{Deframer, MAX_FRAME, Scan};
 
-use crate::{Endpoint, Error, Link, Now, Receiver, serial, udp};
+use crate::{Endpoint, Error, Link, Now, serial, udp};
 
 const BLOCK: usize = 64 * 1024;
 /// Blocks that a pipe's reader may be ahead.
@@ -101,8 +101,11 @@ impl Input {
         if let Self::File { size, .. } = self { Some(*size) } else { None }
     }
 
-    /// Shows a regular file's catalogs to the receiver, and returns when the file was last written.
-    pub fn preview(&mut self, receiver: &mut Receiver) -> Result<Option<Now>, Error> {
+    /// Shows a regular file's frames to `look`, and returns when the file was last written.
+    pub fn preview(
+        &mut self,
+        mut look: impl FnMut(Scan<'_>, Now) -> bool,
+    ) -> Result<Option<Now>, Error> {
         let Self::File { file, path, .. } = self else { return Ok(None) };
         let now = Now::at(
             file.metadata()
@@ -113,7 +116,7 @@ impl Input {
         while fill(&mut block, BLOCK, |space| file.read(space)).map_err(reading(path))? > 0 {
             let mut rest = &block[..];
             while !rest.is_empty() {
-                rest = deframer.feed(rest, |scan| receiver.preview_scan(scan, now));
+                rest = deframer.feed(rest, |scan| look(scan, now));
             }
         }
         file.rewind().map_err(reading(path))?;

@@ -99,9 +99,12 @@ pub(super) fn parse(file: &mut [u8]) -> Result<(Vec<Line>, usize), Error> {
     let (mut lines, mut damaged) = (Vec::new(), 0);
     for coded in file.split_mut(|&byte| byte == 0).filter(|coded| !coded.is_empty()) {
         let len = cobs::decode_in_place(coded).unwrap_or(0);
-        let checked = coded[..len].split_last_chunk().filter(|(line, crc)| CRC.checksum(line).to_le_bytes() == **crc);
+        let checked = coded[..len]
+            .split_last_chunk()
+            .filter(|(line, crc)| CRC.checksum(line).to_le_bytes() == **crc);
         let line = checked.map_or(&[][..], |(line, _)| line);
-        if let Some(&[version, ..]) = line.strip_prefix(&[0]).and_then(|rest| rest.strip_prefix(&MAGIC))
+        if let Some(&[version, ..]) =
+            line.strip_prefix(&[0]).and_then(|rest| rest.strip_prefix(&MAGIC))
             && version > VERSION
         {
             return Err(Error::Spool(format!(
@@ -122,5 +125,7 @@ pub(super) fn file_name(first: u64) -> String {
 }
 
 pub(super) fn first_number(name: &str) -> Option<u64> {
-    u64::from_str_radix(name.strip_suffix(".spool")?, 16).ok().filter(|&first| file_name(first) == name)
+    u64::from_str_radix(name.strip_suffix(".spool")?, 16)
+        .ok()
+        .filter(|&first| file_name(first) == name)
 }

@@ -64,7 +64,12 @@ impl Head {
             self.fragments += 1;
             self.segments += usize::from(starts_segment);
         }
-        self.pending.push_back(Pending { entry, tries: 0, fragments: self.fragments, segments: self.segments });
+        self.pending.push_back(Pending {
+            entry,
+            tries: 0,
+            fragments: self.fragments,
+            segments: self.segments,
+        });
     }
 
     pub(super) fn discard(&mut self, mut done: impl FnMut(&Entry) -> bool) {
@@ -89,16 +94,21 @@ impl Head {
 
     /// The catalog, or the parts of a keyframe.
     pub fn context(&self, epoch: Option<u32>) -> impl Iterator<Item = &Entry> {
-        let wanted = move |entry: &&Entry| epoch.map_or(entry.need == Need::Catalog, |epoch| entry.need.is_keyframe_of(epoch));
+        let wanted = move |entry: &&Entry| {
+            epoch.map_or(entry.need == Need::Catalog, |epoch| entry.need.is_keyframe_of(epoch))
+        };
         self.context.iter().filter(wanted)
     }
 
     fn is_near(&self) -> impl Fn(&Pending) -> bool + use<> {
-        let oldest = self.pending.iter().find(|pending| matches!(pending.entry.need, Need::Fragment { .. }));
-        let (fragments, segments) = oldest.map_or((self.fragments, self.segments), |oldest| (oldest.fragments, oldest.segments));
+        let oldest =
+            self.pending.iter().find(|pending| matches!(pending.entry.need, Need::Fragment { .. }));
+        let (fragments, segments) = oldest
+            .map_or((self.fragments, self.segments), |oldest| (oldest.fragments, oldest.segments));
         move |pending| {
             !pending.entry.need.is_bulk()
-                || pending.fragments < fragments + FRAGMENTS_AHEAD && pending.segments < segments + SEGMENTS_AHEAD
+                || pending.fragments < fragments + FRAGMENTS_AHEAD
+                    && pending.segments < segments + SEGMENTS_AHEAD
         }
     }
 }

@@ -15,7 +15,9 @@ const LAST_MINUTE: i64 = 1 << 27;
 
 fn read_header(disk: &impl Disk, name: &str) -> Result<Option<Header>, Error> {
     let (lines, _) = format::parse(&mut disk.read(name, 0, HEADER_ROOM).unwrap_or_default())?;
-    Ok(lines.into_iter().find_map(|line| if let Line::Header(_, _, header) = line { Some(header) } else { None }))
+    Ok(lines
+        .into_iter()
+        .find_map(|line| if let Line::Header(_, _, header) = line { Some(header) } else { None }))
 }
 
 /// The node whose spool is on `disk`, if there is one.
@@ -29,7 +31,8 @@ pub(super) fn recover(disk: &impl Disk, node: &str, files: &[u64]) -> Result<Hea
     for &first in files.iter().rev() {
         if header.is_none() {
             let found = read_header(disk, &format::file_name(first))?;
-            header = found.map(|found| Header { boot: found.boot.saturating_add(UNRECORDED_BOOTS), ..found });
+            header = found
+                .map(|found| Header { boot: found.boot.saturating_add(UNRECORDED_BOOTS), ..found });
         }
     }
     let mut header = match header {
@@ -49,9 +52,14 @@ pub(super) fn recover(disk: &impl Disk, node: &str, files: &[u64]) -> Result<Hea
 ///
 /// It keeps up with the clock's minutes too. A spool restored from a backup would otherwise reuse
 /// numbers, and the collector would acknowledge its frames as duplicates.
-pub(super) fn advance(disk: &mut impl Disk, header: &mut Header, unix_seconds: i64) -> Result<(), Error> {
+pub(super) fn advance(
+    disk: &mut impl Disk,
+    header: &mut Header,
+    unix_seconds: i64,
+) -> Result<(), Error> {
     let minute = (unix_seconds / 60 - FIRST_MINUTE).clamp(0, LAST_MINUTE) as u32;
-    let used_up = || Error::Spool("the spool has run out of boot numbers; use another directory".into());
+    let used_up =
+        || Error::Spool("the spool has run out of boot numbers; use another directory".into());
     header.boot = header.boot.checked_add(1).ok_or_else(used_up)?.max(minute);
     let mut state = Vec::new();
     Line::<()>::header(header).append_to(&mut state);

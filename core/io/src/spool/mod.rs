@@ -73,7 +73,9 @@ impl<D: Disk> Spool<D> {
     /// Opens the spool, or starts one, for a new session.
     pub fn open(disk: D, node: &str, limit: u64, unix_seconds: i64) -> Result<Self, Error> {
         let listed = disk.list().map_err(Error::during("list the spool"))?;
-        let as_file = |(name, bytes): (String, u64)| Some(File { first: format::first_number(&name)?, bytes });
+        let as_file = |(name, bytes): (String, u64)| {
+            Some(File { first: format::first_number(&name)?, bytes })
+        };
         let files: VecDeque<_> = listed.into_iter().filter_map(as_file).collect();
         let firsts: Vec<_> = files.iter().map(|file| file.first).collect();
         let mut spool = Self {
@@ -154,12 +156,17 @@ impl<D: Disk> Spool<D> {
             self.live_context.remove(usize::from(self.live_context[0].need == Need::Catalog));
         }
         let mut written = self.write(&entry);
-        if written.as_ref().is_err_and(|error| error.kind() == ErrorKind::StorageFull) && self.files.len() > 1 {
+        if written.as_ref().is_err_and(|error| error.kind() == ErrorKind::StorageFull)
+            && self.files.len() > 1
+        {
             self.evict();
             self.remove_doomed();
             written = self.write(&entry);
         }
-        if written.is_ok() && self.files.len() == 1 && !is_orphan(&entry, &mut self.beheaded, &mut self.dropped) {
+        if written.is_ok()
+            && self.files.len() == 1
+            && !is_orphan(&entry, &mut self.beheaded, &mut self.dropped)
+        {
             self.head.push(entry);
         }
         self.trim();
@@ -168,7 +175,11 @@ impl<D: Disk> Spool<D> {
 
     pub fn handle_ack(&mut self, ack: &Ack<'_>) {
         // Nothing can have been stored that was not yet made.
-        for range in ack.ranges().map(|range| range.start..range.end.min(self.next)).filter(|range| !range.is_empty()) {
+        for range in ack
+            .ranges()
+            .map(|range| range.start..range.end.min(self.next))
+            .filter(|range| !range.is_empty())
+        {
             self.acknowledged.enter_range(range);
         }
         let mut ranges = ack.ranges().peekable();
@@ -184,7 +195,10 @@ impl<D: Disk> Spool<D> {
     /// Makes every unacknowledged frame survive a power cut.
     pub fn sync(&mut self) -> Result<(), Error> {
         let floor = self.floor();
-        if self.writing && self.files.len() == 1 && floor > std::mem::replace(&mut self.noted, floor) {
+        if self.writing
+            && self.files.len() == 1
+            && floor > std::mem::replace(&mut self.noted, floor)
+        {
             // Without the note, a restart only sends some frames twice.
             let _ = self.append(&[Line::Acknowledged(floor)]);
         }
@@ -222,11 +236,17 @@ impl<D: Disk> Spool<D> {
         };
         let context: Vec<_> = self.live_context.iter().filter(is_needed).cloned().collect();
         let header = self.copied.is_empty().then(|| Line::header(&self.header));
-        let lines: Vec<_> = header.into_iter().chain(context.iter().map(Line::Context)).chain([Line::Frame(entry)]).collect();
+        let lines: Vec<_> = header
+            .into_iter()
+            .chain(context.iter().map(Line::Context))
+            .chain([Line::Frame(entry)])
+            .collect();
         self.append(&lines)?;
 
         for known in context.iter().chain([entry]) {
-            if matches!(known.need, Need::Catalog | Need::Keyframe { .. }) && !self.copied.contains(&known.need) {
+            if matches!(known.need, Need::Catalog | Need::Keyframe { .. })
+                && !self.copied.contains(&known.need)
+            {
                 self.copied.push(known.need);
             }
         }
@@ -304,7 +324,9 @@ impl<D: Disk> Spool<D> {
 
         // Frames whose catalog or keyframe was damaged could never be checked, and so never acknowledged.
         let has = |epoch| self.head.context(epoch).next().is_some();
-        let is_stranded = |entry: &&Entry| !has(None) || matches!(entry.need, Need::Samples { epoch } if !has(Some(epoch)));
+        let is_stranded = |entry: &&Entry| {
+            !has(None) || matches!(entry.need, Need::Samples { epoch } if !has(Some(epoch)))
+        };
         let stranded: Vec<_> = self.head.entries().filter(is_stranded).map(Entry::number).collect();
         self.head.discard(|entry| stranded.binary_search(&entry.number()).is_ok());
     }

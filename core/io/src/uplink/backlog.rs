@@ -51,7 +51,12 @@ impl Backlog {
     }
 
     /// `elsewhere` says whether a frame is in flight on another link.
-    pub fn next(&mut self, spool: &mut Spool<impl Disk>, elsewhere: impl Fn(u64) -> bool, now: Millis) -> Resend {
+    pub fn next(
+        &mut self,
+        spool: &mut Spool<impl Disk>,
+        elsewhere: impl Fn(u64) -> bool,
+        now: Millis,
+    ) -> Resend {
         self.window.handle_timeout(now);
         self.paused_until.take_if(|until| *until <= now);
         let permit = self.window.permit(now);
@@ -78,8 +83,11 @@ impl Backlog {
         for epoch in [None].into_iter().chain(epoch) {
             // A frame that keeps failing may lack its context, whatever was sent before.
             let fresh = self.learn((entry.boot, epoch));
-            let context = spool.head.context(epoch).filter(|context| context.number() != entry.number());
-            let wanted = |context: &&Entry| fresh || tries > 1 && !self.window.is_in_flight(context.number());
+            let context =
+                spool.head.context(epoch).filter(|context| context.number() != entry.number());
+            let wanted = |context: &&Entry| {
+                fresh || tries > 1 && !self.window.is_in_flight(context.number())
+            };
             resend.frames.extend(context.filter(wanted).map(copy));
         }
         resend.frames.push(copy(&entry));

@@ -63,7 +63,8 @@ struct Links {
 impl Links {
     fn push(&mut self, link: usize, priority: Priority, frame: Waiting) {
         let unspooled = frame.ticket.is_none();
-        self.broke_segment |= self.queues[link].push(priority, frame) && priority == Priority::Bulk && unspooled;
+        self.broke_segment |=
+            self.queues[link].push(priority, frame) && priority == Priority::Bulk && unspooled;
     }
 
     fn warn(&mut self, warning: String) {
@@ -90,7 +91,10 @@ impl<D: Disk> Uplink<D> {
     /// An uplink without nodes.
     pub fn new(links: &[Link]) -> Self {
         let queues = links.iter().map(Queue::new).collect();
-        Self { links: Links { queues, warnings: Vec::new(), floor_link: 0, broke_segment: false }, nodes: Vec::new() }
+        Self {
+            links: Links { queues, warnings: Vec::new(), floor_link: 0, broke_segment: false },
+            nodes: Vec::new(),
+        }
     }
 
     /// Starts a session for a node. What its spool still holds will be sent again.
@@ -134,7 +138,9 @@ impl<D: Disk> Uplink<D> {
     /// Takes a frame that came back on a link. Returns whether it was an acknowledgement.
     pub fn handle_reply(&mut self, link: usize, frame: &[u8], now: Millis) -> bool {
         self.nodes.iter_mut().any(|node| {
-            let (Some(ack), Some(spooling)) = (node.encoder.sender().read_ack(frame), &mut node.spooling) else {
+            let (Some(ack), Some(spooling)) =
+                (node.encoder.sender().read_ack(frame), &mut node.spooling)
+            else {
                 return false;
             };
             spooling.spool.handle_ack(&ack);
@@ -157,7 +163,9 @@ impl<D: Disk> Uplink<D> {
         let queue = &mut self.links.queues[link];
         let Some(Waiting { bytes, ticket }) = queue.pop() else {
             let spooling = self.nodes.iter().filter_map(|node| node.spooling.as_ref());
-            return Transmit::Wait(spooling.filter_map(|spooling| spooling.backlogs[link].deadline()).min());
+            return Transmit::Wait(
+                spooling.filter_map(|spooling| spooling.backlogs[link].deadline()).min(),
+            );
         };
         queue.spend(bytes.len(), now);
         if let Some((node, number)) = ticket
@@ -218,12 +226,18 @@ impl<D: Disk> Uplink<D> {
         let Some(node::Spooling { spool, backlogs, .. }) = &mut node.spooling else { return };
         let mut backlog = std::mem::take(&mut backlogs[link]);
         let is_carried = |number| {
-            backlogs.iter().any(|other| !other.window.is_backed_off() && other.window.is_in_flight(number))
+            backlogs
+                .iter()
+                .any(|other| !other.window.is_backed_off() && other.window.is_in_flight(number))
         };
         let resend = backlog.next(spool, is_carried, now);
         backlogs[link] = backlog;
         for (bytes, number) in resend.frames {
-            self.links.push(link, Priority::Live, Waiting { bytes: bytes.into(), ticket: Some((index, number)) });
+            self.links.push(
+                link,
+                Priority::Live,
+                Waiting { bytes: bytes.into(), ticket: Some((index, number)) },
+            );
         }
         if resend.refused {
             let name = &node.name;

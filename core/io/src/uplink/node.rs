@@ -34,7 +34,11 @@ pub(super) struct Spooling<D> {
     floor_at: Millis,
 }
 
-fn start(name: &str, options: &EncodeOptions, spool: Option<&Spool<impl Disk>>) -> Result<Encoder, Error> {
+fn start(
+    name: &str,
+    options: &EncodeOptions,
+    spool: Option<&Spool<impl Disk>>,
+) -> Result<Encoder, Error> {
     let origin = Origin::new(name, SessionId(random_u64()?));
     Encoder::new(spool.map_or(origin, |spool| origin.spooled(spool.id())), options)
 }
@@ -60,7 +64,15 @@ impl<D: Disk> Node<D> {
         };
         let spooling = spool.map(open).transpose()?;
         let encoder = start(name, options, spooling.as_ref().map(|spooling| &spooling.spool))?;
-        Ok(Self { name: name.into(), index, options: options.clone(), encoder, anchor: None, spooling, closed: false })
+        Ok(Self {
+            name: name.into(),
+            index,
+            options: options.clone(),
+            encoder,
+            anchor: None,
+            spooling,
+            closed: false,
+        })
     }
 
     pub fn set_anchor(&mut self, anchor: Anchor) {
@@ -69,22 +81,32 @@ impl<D: Disk> Node<D> {
     }
 
     pub fn write(&mut self, links: &mut Links, now: Millis, at: Millis, body: &Body) {
-        let write = |encoder: &mut Encoder, sink: &mut dyn Sink| encoder.write(now, Some(at), body, sink);
+        let write =
+            |encoder: &mut Encoder, sink: &mut dyn Sink| encoder.write(now, Some(at), body, sink);
         let mut result = self.encode(links, now, 0, write);
         if let Err(CoreError::TooManyDevices | CoreError::Exhausted) = result {
             self.renew(links, now);
             result = self.encode(links, now, 0, write);
         }
         match result {
-            Ok(()) if body.with_control(UnixMillis(0), |record| record.is_alert()) == Some(true) => {
+            Ok(())
+                if body.with_control(UnixMillis(0), |record| record.is_alert()) == Some(true) =>
+            {
                 self.run(links, now, |encoder, sink| encoder.flush_samples(now, sink));
             }
             Ok(()) => {}
             // The record has its index, so the receiver counts it.
-            Err(error @ CoreError::TooLarge) => links.warn(format!("a record was dropped: {error}")),
+            Err(error @ CoreError::TooLarge) => {
+                links.warn(format!("a record was dropped: {error}"))
+            }
             Err(error) => {
                 links.warn(format!("a record was dropped: {error}"));
-                let loss = v1::Loss { cause: Cause::Rejected.into(), records: 1, since: None, detail: error.to_string() };
+                let loss = v1::Loss {
+                    cause: Cause::Rejected.into(),
+                    records: 1,
+                    since: None,
+                    detail: error.to_string(),
+                };
                 self.report(links, now, loss);
             }
         }
@@ -128,7 +150,10 @@ impl<D: Disk> Node<D> {
 
     /// Tells the collector on one link not to wait for what will never come.
     pub fn announce_floor(&mut self, links: &mut Links, link: usize, now: Millis) {
-        let Some(spooling) = self.spooling.as_mut().filter(|spooling| now >= spooling.floor_at) else { return };
+        let Some(spooling) = self.spooling.as_mut().filter(|spooling| now >= spooling.floor_at)
+        else {
+            return;
+        };
         spooling.floor_at = now.after(FLOOR_GAP);
         let floor = spooling.spool.floor();
         links.floor_link = link;
@@ -144,16 +169,32 @@ impl<D: Disk> Node<D> {
         if beheaded || std::mem::take(&mut links.broke_segment) {
             self.run(links, now, |encoder, sink| encoder.end_segment(now, sink));
         }
-        let Some(dropped) = self.spooling.as_mut().map(|spooling| spooling.spool.take_dropped()) else { return };
+        let Some(dropped) = self.spooling.as_mut().map(|spooling| spooling.spool.take_dropped())
+        else {
+            return;
+        };
         if dropped.damaged > 0 {
             let detail = format!("{} damaged stretches of the spool were skipped", dropped.damaged);
             links.warn(detail.clone());
-            self.report(links, now, v1::Loss { cause: Cause::Damaged.into(), records: 0, since: None, detail });
+            self.report(
+                links,
+                now,
+                v1::Loss { cause: Cause::Damaged.into(), records: 0, since: None, detail },
+            );
         }
         if dropped.records > 0 {
-            links.warn(format!("the spool is full, and its oldest {} records were dropped", dropped.records));
-            let since = dropped.since.map(|seconds| UnixMillis(seconds.saturating_mul(1000)).into());
-            let loss = v1::Loss { cause: Cause::SpoolFull.into(), records: dropped.records, since, detail: "the oldest records".into() };
+            links.warn(format!(
+                "the spool is full, and its oldest {} records were dropped",
+                dropped.records
+            ));
+            let since =
+                dropped.since.map(|seconds| UnixMillis(seconds.saturating_mul(1000)).into());
+            let loss = v1::Loss {
+                cause: Cause::SpoolFull.into(),
+                records: dropped.records,
+                since,
+                detail: "the oldest records".into(),
+            };
             self.report(links, now, loss);
         }
         let Some(spooling) = &mut self.spooling else { return };
@@ -166,7 +207,9 @@ impl<D: Disk> Node<D> {
 
     fn report(&mut self, links: &mut Links, now: Millis, loss: v1::Loss) {
         let (carried, body) = (loss.records, Body::Loss { device: String::new(), loss });
-        let result = self.encode(links, now, carried, |encoder, sink| encoder.write(now, Some(now), &body, sink));
+        let result = self.encode(links, now, carried, |encoder, sink| {
+            encoder.write(now, Some(now), &body, sink)
+        });
         links.check(result.map_err(Error::from));
     }
 
@@ -176,14 +219,24 @@ impl<D: Disk> Node<D> {
         let _ = self.encode(links, now, 0, |encoder, sink| encoder.close(now, sink));
         let wall = self.anchor.map_or(0, |anchor| anchor.unix_millis(now));
         let spool = self.spooling.as_mut().map(|spooling| &mut spooling.spool);
-        let spool = spool.map(|spool| spool.start_session(wall / 1000).map(|()| &*spool)).transpose();
-        links.check(spool.and_then(|spool| start(&self.name, &self.options, spool)).map(|encoder| self.encoder = encoder));
+        let spool =
+            spool.map(|spool| spool.start_session(wall / 1000).map(|()| &*spool)).transpose();
+        links.check(
+            spool
+                .and_then(|spool| start(&self.name, &self.options, spool))
+                .map(|encoder| self.encoder = encoder),
+        );
         if let Some(anchor) = self.anchor {
             self.encoder.set_anchor(anchor);
         }
     }
 
-    fn run(&mut self, links: &mut Links, now: Millis, call: impl FnOnce(&mut Encoder, &mut dyn Sink) -> Result<(), CoreError>) {
+    fn run(
+        &mut self,
+        links: &mut Links,
+        now: Millis,
+        call: impl FnOnce(&mut Encoder, &mut dyn Sink) -> Result<(), CoreError>,
+    ) {
         let result = self.encode(links, now, 0, call);
         links.check(result.map_err(Error::from));
     }
@@ -208,14 +261,26 @@ impl<D: Disk> Node<D> {
             };
             let waiting = Waiting { bytes: Arc::from(frame.bytes), ticket: None };
             let Some(Spooling { spool, backlogs, .. }) = &mut self.spooling else {
-                return (0..links.queues.len()).for_each(|link| links.push(link, priority, waiting.clone()));
+                return (0..links.queues.len())
+                    .for_each(|link| links.push(link, priority, waiting.clone()));
             };
             if let Role::Floor(_) = frame.role {
                 spool.skip(frame.counter);
                 return links.push(links.floor_link, priority, waiting);
             }
-            let records = if frame.records > 0 { u64::from(frame.records).saturating_add(carried) } else { 0 };
-            let entry = Entry { boot: spool.id().boot, counter: frame.counter, need, records, time, bytes: frame.bytes.into() };
+            let records = if frame.records > 0 {
+                u64::from(frame.records).saturating_add(carried)
+            } else {
+                0
+            };
+            let entry = Entry {
+                boot: spool.id().boot,
+                counter: frame.counter,
+                need,
+                records,
+                time,
+                bytes: frame.bytes.into(),
+            };
             let number = entry.number();
             backlogs.iter_mut().for_each(|backlog| backlog.note(&entry));
             let spooled = links.check(spool.push(entry));
@@ -223,7 +288,11 @@ impl<D: Disk> Node<D> {
                 if !spooled || !links.queues[link].acknowledged {
                     links.push(link, priority, waiting.clone());
                 } else if !need.is_bulk() || spool.head.may_send(number) {
-                    links.push(link, priority, Waiting { ticket: Some((self.index, number)), ..waiting.clone() });
+                    links.push(
+                        link,
+                        priority,
+                        Waiting { ticket: Some((self.index, number)), ..waiting.clone() },
+                    );
                 }
             }
         };

@@ -72,7 +72,9 @@ impl Queue {
     }
 
     pub fn pop(&mut self) -> Option<Waiting> {
-        self.waiting.iter_mut().find_map(|(frames, bytes)| frames.pop_front().inspect(|frame| *bytes -= frame.bytes.len()))
+        self.waiting.iter_mut().find_map(|(frames, bytes)| {
+            frames.pop_front().inspect(|frame| *bytes -= frame.bytes.len())
+        })
     }
 
     pub fn frames(&self) -> usize {
