@@ -75,10 +75,18 @@ fn build(arch: &str, package: &str) -> Result<PathBuf> {
     let mut cargo = emberwire_e2e::cargo_of(&bin);
     cargo.env(format!("CARGO_TARGET_{}_LINKER", key.to_uppercase()), tool("gcc"));
     cargo.env(format!("CC_{key}"), tool("gcc")).env(format!("AR_{key}"), tool("ar"));
-    cargo.args(["build", "--locked", "--profile=dist", "--package", package, "--target", &target]);
+    cargo.args(["build", "--locked", "--package", package, "--target", &target]);
     cargo.arg("--target-dir").arg(&target_dir);
+    // The agent is built for size, and the host tools for speed.
+    let profile = if package == "emberwire-agent" {
+        cargo.env("RUSTC_BOOTSTRAP", "1").arg("--config=.cargo/small.toml");
+        "small"
+    } else {
+        "dist"
+    };
+    cargo.args(["--profile", profile]);
     Progress::of(&format!("Building {package} for {arch}"), |progress| progress.run(&mut cargo))?;
-    Ok(target_dir.join(target).join("dist").join(package))
+    Ok(target_dir.join(target).join(profile).join(package))
 }
 
 /// The aarch64 agent replays a CSV under QEMU, and the x86-64 tools must get its rows back.
