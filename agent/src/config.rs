@@ -9,11 +9,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use clap::{ArgMatches, Args, FromArgMatches};
+use emberwire_io::Link;
 use emberwire_schema::text::printable;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::devices::Celsius;
 use crate::model::{Input, ModelSettings};
+use crate::uplink::{ClockTrust, Size};
 
 /// Each field is both a flag and a key of the file, under one name.
 ///
@@ -25,6 +27,56 @@ pub struct Config {
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
     config: Option<PathBuf>,
+
+    /// Send here: udp://HOST:PORT, serial:///dev/ttyUSB0?baud=115200, a file, or -. May be repeated
+    #[arg(long, value_name = "LINK", num_args = 1..)]
+    #[serde(deserialize_with = "links")]
+    pub to: Vec<Link>,
+
+    /// This box's name [default: the name in the key file, or else the host name]
+    #[arg(long, value_name = "NAME")]
+    pub node: Option<String>,
+
+    /// Most samples in a frame [default: as many as come within --max-delay, up to 60]
+    #[arg(long, value_name = "N")]
+    pub batch: Option<u16>,
+
+    /// Longest that a record waits for its frame to fill [default: 10s]
+    #[arg(long, value_name = "TIME")]
+    pub max_delay: Option<Period>,
+
+    /// Most bytes in a frame [default: 1200 if every link is UDP, else 256]
+    #[arg(long, value_name = "BYTES")]
+    pub frame_size: Option<usize>,
+
+    /// Protect compile logs on one-way links with this share of parity frames
+    #[arg(long, value_name = "PERCENT")]
+    pub parity: Option<u8>,
+
+    /// Seal every frame with this node's key
+    #[arg(long, value_name = "FILE")]
+    pub key_file: Option<PathBuf>,
+
+    /// Keep frames here until a collector acknowledges them
+    #[arg(long, value_name = "DIR")]
+    pub spool: Option<PathBuf>,
+
+    /// Most that the spool holds. Beyond that its oldest frames go [default: 64MiB]
+    #[arg(long, value_name = "SIZE")]
+    pub spool_limit: Option<Size>,
+
+    /// Longest that an unacknowledged frame stays unsynced [default: 10s]
+    #[arg(long, value_name = "TIME")]
+    pub spool_sync: Option<Period>,
+
+    /// Pass on what a microcontroller sends on this link, under its name. May be repeated
+    #[arg(long, value_name = "LINK")]
+    #[serde(deserialize_with = "links")]
+    pub relay: Vec<Link>,
+
+    /// Whether this box's wall clock is right [default: auto]
+    #[arg(long)]
+    pub clock: Option<ClockTrust>,
 
     /// Time between samples [default: 1s]
     #[arg(long, value_name = "TIME")]
@@ -160,6 +212,29 @@ where
     T: FromStr<Err: Display>,
 {
     String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+}
+
+/// Reads one link, or a list of them.
+fn links<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Link>, D::Error> {
+    struct Links;
+
+    impl<'de> de::Visitor<'de> for Links {
+        type Value = Vec<Link>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a link in quotes, or a list of them")
+        }
+
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<Link>, E> {
+            Ok(vec![text.parse().map_err(E::custom)?])
+        }
+
+        fn visit_seq<A: de::SeqAccess<'de>>(self, mut texts: A) -> Result<Vec<Link>, A::Error> {
+            let texts = std::iter::from_fn(|| texts.next_element::<String>().transpose());
+            texts.map(|text| text?.parse().map_err(de::Error::custom)).collect()
+        }
+    }
+    deserializer.deserialize_any(Links)
 }
 
 #[cfg(test)]

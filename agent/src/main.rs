@@ -16,6 +16,7 @@ mod schedule;
 mod socket;
 mod source;
 mod systemd;
+mod uplink;
 mod worker;
 
 use std::io;

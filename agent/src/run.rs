@@ -1,28 +1,28 @@
 //! The `run` command: starts the sources, and hands their records to the uplink.
 
 use std::thread;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
 use crate::config::Config;
 use crate::devices::levelzero::{Mode, Monitor};
 use crate::devices::sysfs::Sysfs;
-use crate::outbox::{self, Drain, Next};
 use crate::schedule::Shutdown;
 use crate::source::Sources;
-use crate::{compile, devices, model, replay, systemd};
+use crate::uplink::Uplink;
+use crate::{compile, devices, model, outbox, replay, systemd};
 
 /// Runs until a signal, the end of `--count` or `--replay`, or a failure. Then flushes.
 pub fn run(config: &Config) -> Result<()> {
     let shutdown = Shutdown::on_signals().context("cannot handle signals")?;
     let (outbox, drain) = outbox::channel();
     let sources = Sources::new(outbox, shutdown.clone());
+    let uplink = Uplink::open(config, &sources, &shutdown)?;
     start_sources(config, &sources)?;
 
     let stop = shutdown.clone();
     let uplink = thread::Builder::new().name("uplink".into()).spawn(move || {
-        let result = print(&drain);
+        let result = uplink.run(&drain);
         stop.request();
         result
     })?;
@@ -50,16 +50,4 @@ fn start_sources(config: &Config, sources: &Sources) -> Result<()> {
         None => {}
     }
     devices::start(config, &sysfs, &monitor, sources)
-}
-
-fn print(drain: &Drain) -> Result<()> {
-    loop {
-        match drain.next(Duration::from_secs(1)) {
-            Next::Letter(letter) => {
-                println!("{:?} {:?} {:?}", letter.at, letter.recorded, letter.body)
-            }
-            Next::Idle => {}
-            Next::Closed => return Ok(()),
-        }
-    }
 }

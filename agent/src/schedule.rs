@@ -1,6 +1,6 @@
 //! Waiting: for the signal to stop, and for the next point of a fixed grid.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -9,7 +9,7 @@ use signal_hook::iterator::Signals;
 
 /// A flag that tells threads to finish, and wakes those that sleep on it. Clones share the flag.
 #[derive(Clone, Debug, Default)]
-pub struct Shutdown(Arc<(Mutex<bool>, Condvar)>);
+pub struct Shutdown(Arc<(Mutex<bool>, Condvar, OnceLock<Instant>)>);
 
 impl Shutdown {
     /// A flag that SIGTERM and SIGINT raise. A second signal ends the process at once.
@@ -22,6 +22,7 @@ impl Shutdown {
                 if earlier > 0 {
                     let _ = signal_hook::low_level::emulate_default_handler(signal);
                 }
+                flag.0.2.get_or_init(Instant::now);
                 flag.request();
             }
         })?;
@@ -32,6 +33,11 @@ impl Shutdown {
     pub fn request(&self) {
         *self.0.0.lock().unwrap_or_else(PoisonError::into_inner) = true;
         self.0.1.notify_all();
+    }
+
+    /// When a signal came, if one did.
+    pub fn signalled(&self) -> Option<Instant> {
+        self.0.2.get().copied()
     }
 
     /// Whether the flag is raised.

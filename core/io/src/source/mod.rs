@@ -18,6 +18,8 @@ pub struct SourceOptions {
     /// Accept only frames that these keys open. A store's unsealed frames are read all the same:
     /// they are from before the fleet had keys.
     pub keys: Option<Keys>,
+    /// With keys, accept unsealed frames too.
+    pub allow_unsealed: bool,
     /// Yield an [`Item::Frame`] for each frame that passes its check.
     pub frames: bool,
     /// Go on reading a store as it grows.

@@ -37,6 +37,7 @@ impl Stream {
         let complete = !input.is_live();
         let mut receiver = Receiver::new(ReceiverOptions {
             keys: options.keys.clone(),
+            allow_unsealed: options.allow_unsealed,
             complete,
             frames: options.frames,
             ..Default::default()

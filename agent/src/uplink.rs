@@ -1,0 +1,168 @@
+//! Takes records from the outbox to the links.
+//!
+//! The logic is [`emberwire_io::uplink`]. Here it gets a clock, and a thread for each link, so that
+//! a link which blocks holds up nothing else.
+
+mod clock;
+mod file;
+mod relay;
+mod serial;
+mod settings;
+mod shared;
+mod udp;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+pub use clock::ClockTrust;
+use clock::WallClock;
+use emberwire_core::{Anchor, Clock, Millis};
+use emberwire_io::uplink::NodeId;
+use emberwire_io::{Endpoint, Link};
+use emberwire_schema::Body;
+use settings::Settings;
+pub use settings::Size;
+use shared::{LaneState, Shared, State};
+
+use crate::config::Config;
+use crate::log::say;
+use crate::outbox::{Drain, Letter, Next};
+use crate::schedule::Shutdown;
+use crate::source::Sources;
+
+/// How often the inventory is sent again, for listeners that joined late.
+const INVENTORY_EVERY: Duration = Duration::from_secs(3600);
+/// A link that takes nothing for this long is not waited for.
+const STALLED: Duration = Duration::from_secs(5);
+/// How long the links get after a signal. What is spooled waits for the next start.
+const PARTING: Duration = Duration::from_secs(3);
+/// The longest sleep while waiting for something that a signal must interrupt.
+const NAP: Duration = Duration::from_millis(100);
+
+/// The open links, and this node's session.
+pub struct Uplink {
+    shared: Arc<Shared>,
+    links: Vec<Link>,
+    node: NodeId,
+    clock: WallClock,
+    /// A replay's times are its rows' own, so it keeps one anchor whatever the box's clock does.
+    replay: Option<Anchor>,
+    inventory: Option<(Body, Instant)>,
+}
+
+impl Uplink {
+    /// Opens the links and the spool, and starts any relay as one of the sources.
+    pub fn open(config: &Config, sources: &Sources, shutdown: &Shutdown) -> Result<Self> {
+        let settings = Settings::new(config)?;
+        let shared = Arc::new(Shared::new(&config.to, shutdown.clone()));
+        let mut clock = WallClock::new(shared.start, config.clock.unwrap_or_default());
+        let anchor = clock.anchor();
+        let replay = config.replay.is_some().then_some(Anchor { clock: Clock::Synced, ..anchor });
+        let node = settings.add_node(
+            &shared,
+            &settings.node,
+            settings.spool.clone(),
+            replay.unwrap_or(anchor),
+        )?;
+        for (index, link) in config.to.iter().enumerate() {
+            let lane = shared.lane(index, link);
+            match &link.endpoint {
+                Endpoint::Udp(target) => udp::start(lane, target)?,
+                Endpoint::Serial { path, baud } => serial::start(lane, path, *baud)?,
+                Endpoint::File(path) => file::start(lane, Some(path))?,
+                Endpoint::Stdio => file::start(lane, None)?,
+                _ => bail!("cannot send to {link}"),
+            }
+        }
+        relay::start(&config.relay, settings, &shared, clock.clone(), sources)?;
+        Ok(Self { shared, links: config.to.clone(), node, clock, replay, inventory: None })
+    }
+
+    /// Sends all that comes, and after the last record whatever is still waiting.
+    pub fn run(mut self, drain: &Drain) -> Result<()> {
+        loop {
+            // A relay can start a batch at any time, and says nothing here.
+            let latest = self.shared.now().after(self.shared.longest_sleep());
+            let deadline =
+                self.shared.lock().uplink.deadline().map_or(latest, |due| due.min(latest));
+            match drain.next(self.shared.until(deadline)) {
+                Next::Letter(letter) => self.write(letter),
+                Next::Idle => {}
+                Next::Closed => return self.finish(),
+            }
+            if let Some((body, _)) =
+                self.inventory.take_if(|(_, sent)| sent.elapsed() >= INVENTORY_EVERY)
+            {
+                self.write(Letter { at: Instant::now(), recorded: None, body });
+            }
+            self.shared.change(|uplink, now| uplink.handle_timeout(now));
+        }
+    }
+
+    fn write(&mut self, Letter { at, recorded, body }: Letter) {
+        let anchor = self.replay.unwrap_or_else(|| self.clock.anchor());
+        let at = match recorded {
+            Some(time) => Millis(time.0.wrapping_sub(anchor.unix_at_zero)),
+            None => self.shared.millis(at),
+        };
+        if recorded.is_some() {
+            self.wait_for_links(|state, link| state.uplink.is_crowded(link));
+        }
+        self.shared.change(|uplink, now| {
+            uplink.set_anchor(self.node, anchor);
+            uplink.write(self.node, now, at, &body);
+        });
+        if let Body::Inventory(_) = body {
+            self.inventory = Some((body, Instant::now()));
+        }
+    }
+
+    /// Waits while any link that still moves is `busy`.
+    fn wait_for_links(&self, busy: impl Fn(&State, usize) -> bool) {
+        self.shared.wait_while(NAP, |state| {
+            let is_moving = |lane: &LaneState| {
+                !lane.ended && lane.away.is_none_or(|since| since.elapsed() < STALLED)
+            };
+            let waits = (0..self.links.len())
+                .any(|link| busy(state, link) && is_moving(&state.lanes[link]));
+            waits && !self.is_out_of_time()
+        });
+    }
+
+    fn is_out_of_time(&self) -> bool {
+        self.shared.shutdown.signalled().is_some_and(|since| since.elapsed() >= PARTING)
+    }
+
+    fn finish(self) -> Result<()> {
+        self.shared.change(|uplink, now| uplink.close(now));
+        self.wait_for_links(|state, link| {
+            state.uplink.queued(link) > 0 || state.lanes[link].writing
+        });
+        let (began, mut told) = (Instant::now(), false);
+        self.shared.wait_while(NAP, |state| {
+            let waits = !state.uplink.is_acknowledged() && !self.is_out_of_time();
+            if waits && began.elapsed() >= STALLED && !std::mem::replace(&mut told, true) {
+                say!("waiting for a collector to acknowledge the spool; a signal leaves it for the next start");
+            }
+            waits
+        });
+
+        let mut state = self.shared.lock();
+        state.uplink.put_away().context("the spool may lose its newest frames")?;
+        let spooled = !state.uplink.is_acknowledged();
+        if spooled {
+            say!("unacknowledged frames stay in the spool");
+        }
+        for (index, link) in self.links.iter().enumerate() {
+            let unsent = state.uplink.queued(index) as u64 + state.uplink.take_dropped(index);
+            let lane = &mut state.lanes[index];
+            if let Some(failure) = lane.failure.take().filter(|_| !(spooled && link.ack)) {
+                return Err(failure);
+            } else if unsent > 0 && !lane.ended {
+                say!("{link}: {unsent} frames were not sent");
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! Writing frames to a capture file, a pipe or standard output.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use emberwire_io::append_frame;
+
+use super::shared::Lane;
+use crate::cli::Usage;
+
+/// Opens a file, or else standard output, and starts its thread.
+///
+/// A file is appended to, so that a restart loses nothing: a capture may hold any number of sessions.
+pub fn start(lane: Lane, path: Option<&Path>) -> Result<()> {
+    let Some(path) = path else {
+        if io::stdout().is_terminal() {
+            return Err(Usage(
+                "frames are binary: pipe them into `emberwire decode -`, or into a file".into(),
+            )
+            .into());
+        }
+        let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        return lane.spawn(move |lane| write(lane, stdout));
+    };
+    let path = path.to_owned();
+    let is_fifo = path.metadata().is_ok_and(|about| about.file_type().is_fifo());
+    let open = move || {
+        let file = File::options().append(true).create(true).open(&path);
+        file.with_context(|| format!("cannot write to {}", path.display()))
+    };
+    if is_fifo {
+        // Opening one waits for its reader.
+        return lane.spawn(move |lane| {
+            open().map_or_else(|error| lane.fail(error), |file| write(lane, file))
+        });
+    }
+    let file = open()?;
+    lane.spawn(move |lane| write(lane, file))
+}
+
+fn write(lane: &Lane, mut file: File) {
+    // A zero first ends any frame that a crash or a full disk cut short.
+    let mut torn = file.metadata().is_ok_and(|about| about.len() > 0);
+    loop {
+        let Some(frame) = lane.next_frame(Duration::MAX) else { continue };
+        let mut bytes = if torn { vec![0] } else { vec![] };
+        append_frame(&mut bytes, &frame);
+        let written = file.write_all(&bytes);
+        torn = written.is_err();
+        match written {
+            Ok(()) => {}
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => return lane.end(),
+            Err(error) => lane
+                .fail(anyhow!(error).context(format!("frames for {} are being lost", lane.link))),
+        }
+    }
+}

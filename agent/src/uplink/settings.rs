@@ -1,0 +1,134 @@
+//! What the configuration says about encoding and spooling, checked and with its defaults.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use emberwire_core::{Anchor, MAX_BATCH, MAX_FRAME, MAX_NAME, MIN_FRAME};
+use emberwire_io::uplink::{NodeId, SpoolOptions};
+use emberwire_io::{Directory, EncodeOptions, Endpoint, Keys, Link};
+use emberwire_schema::UnixMillis;
+use serde::{Deserialize, Deserializer};
+
+use super::shared::Shared;
+use crate::cli::Usage;
+use crate::config::{Config, from_text};
+
+const MAX_DELAY: Duration = Duration::from_secs(10);
+/// The default batch is what comes within the delay, up to this.
+const LARGEST_DEFAULT_BATCH: u128 = 60;
+const STREAM_FRAME: usize = 256;
+const DATAGRAM_FRAME: usize = 1200;
+const SMALLEST_SPOOL: u64 = 16 << 10;
+
+pub struct Settings {
+    pub node: String,
+    pub encode: EncodeOptions,
+    pub spool: Option<PathBuf>,
+    spool_options: SpoolOptions,
+}
+
+fn millis(duration: Duration) -> u32 {
+    duration.as_millis().try_into().unwrap_or(u32::MAX)
+}
+
+impl Settings {
+    pub fn new(config: &Config) -> Result<Self> {
+        check(config).map_err(|problem| Usage(problem.to_string()))?;
+        let is_udp = |link: &Link| matches!(link.endpoint, Endpoint::Udp(_));
+        let max_delay = config.max_delay.map_or(MAX_DELAY, |period| period.0);
+        let per_delay = max_delay.as_nanos().checked_div(config.interval().as_nanos());
+        let batch = per_delay.unwrap_or(u128::MAX).clamp(1, LARGEST_DEFAULT_BATCH) as u16;
+
+        let mut encode = EncodeOptions::default();
+        encode.batch = config.batch.unwrap_or(batch);
+        encode.max_delay = Some(millis(max_delay));
+        encode.parity = config.parity.unwrap_or(0);
+        encode.tagged = config.to.iter().any(is_udp) || !config.relay.is_empty();
+        let frame_size = if config.to.iter().all(is_udp) { DATAGRAM_FRAME } else { STREAM_FRAME };
+        encode.frame_size = config.frame_size.unwrap_or(frame_size);
+        encode.keys = config.key_file.as_deref().map(Keys::load).transpose()?;
+
+        let mut spool_options = SpoolOptions::default();
+        spool_options.limit = config.spool_limit.map_or(spool_options.limit, |size| size.0);
+        spool_options.sync_every =
+            config.spool_sync.map_or(spool_options.sync_every, |period| millis(period.0));
+        let named = config.node.clone().or_else(|| encode.keys.as_ref()?.node().map(Into::into));
+        let node =
+            named.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into());
+        Ok(Self { node, encode, spool: config.spool.clone(), spool_options })
+    }
+
+    /// Starts a session for a node, with its spool in `directory`.
+    pub fn add_node(
+        &self,
+        shared: &Shared,
+        name: &str,
+        directory: Option<PathBuf>,
+        anchor: Anchor,
+    ) -> Result<NodeId> {
+        let claim = |path: PathBuf| {
+            let disk = Directory::claim(&path)
+                .with_context(|| format!("cannot use the spool {}", path.display()))?;
+            anyhow::Ok((disk, self.spool_options))
+        };
+        let spool = directory.map(claim).transpose()?;
+        let added = shared.change(|uplink, now| {
+            let node =
+                uplink.add_node(name, &self.encode, spool, UnixMillis(anchor.unix_millis(now)))?;
+            uplink.set_anchor(node, anchor);
+            anyhow::Ok(node)
+        });
+        added.with_context(|| format!("cannot send as node {name:?}"))
+    }
+}
+
+fn check(config: &Config) -> Result<()> {
+    ensure!(
+        !config.to.is_empty(),
+        "no link to send to: give --to udp://HOST:PORT, a serial URL, a file, or -"
+    );
+    ensure!(
+        config.node.as_ref().is_none_or(|node| (1..=MAX_NAME).contains(&node.len())),
+        "node must have 1 to {MAX_NAME} bytes"
+    );
+    ensure!(
+        config.batch.is_none_or(|batch| (1..=MAX_BATCH).contains(&batch)),
+        "batch must be from 1 to {MAX_BATCH}"
+    );
+    ensure!(config.parity.is_none_or(|percent| percent <= 100), "parity must be from 0 to 100");
+    let sizes = MIN_FRAME..=MAX_FRAME;
+    ensure!(
+        config.frame_size.is_none_or(|size| sizes.contains(&size)),
+        "frame-size must be from {MIN_FRAME} to {MAX_FRAME}"
+    );
+    ensure!(
+        config.spool_limit.is_none_or(|size| size.0 >= SMALLEST_SPOOL),
+        "spool-limit must be at least 16KiB"
+    );
+    ensure!(
+        config.spool.is_none() || config.to.iter().any(|link| link.ack),
+        "a spool empties only through acknowledgements: send to a UDP link, or to a serial one with ack=1"
+    );
+    Ok(())
+}
+
+/// A number of bytes as people write it: `500kB`, `64MiB`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Size(pub u64);
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let size = text.parse::<bytesize::ByteSize>();
+        size.map(|size| Self(size.0)).map_err(|_| "expected a size such as 500kB or 64MiB".into())
+    }
+}
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        from_text(deserializer)
+    }
+}
