@@ -75,7 +75,7 @@ impl<D: Disk> Reader<D> {
         let mut segments =
             Segment::list(&disk).map_err(Error::during(format_args!("read {name}")))?;
         segments.retain(|segment| segment.number >= plan.from);
-        let SourceOptions { keys, frames, follow } = plan.source;
+        let SourceOptions { keys, frames, follow, allow_unsealed: _ } = plan.source;
         let mut options =
             ReceiverOptions { keys, frames, allow_unsealed: true, ..Default::default() };
         options.decoder.compilations = !plan.skip_compilations;
