@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sd_notify::NotifyState;
+use emberwire_io::Service;
 
 use crate::log::say;
 use crate::outbox::Outbox;
@@ -12,18 +12,11 @@ use crate::schedule::Shutdown;
 ///
 /// A hung driver or a dead link does not starve the watchdog: a restart would mend neither.
 pub fn keep_watch(outbox: &Outbox, shutdown: &Shutdown) {
-    notify(NotifyState::Ready);
-    let watchdog = sd_notify::watchdog_enabled();
+    let mut service = Service::ready(|warning| say!("{warning}"));
+    let watchdog = service.watchdog();
     while !shutdown.wait(watchdog.map_or(Duration::from_secs(3600), |limit| limit / 3)) {
         if watchdog.is_some_and(|limit| outbox.stalled_for() < limit) {
-            notify(NotifyState::Watchdog);
+            service.alive();
         }
-    }
-    notify(NotifyState::Stopping);
-}
-
-fn notify(state: NotifyState<'_>) {
-    if let Err(error) = sd_notify::notify(&[state]) {
-        say!("cannot notify systemd: {error}");
     }
 }
