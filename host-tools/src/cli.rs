@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::console::say;
-use crate::{compile, decode, encode, stop, top, trace};
+use crate::{collect, compile, decode, encode, keygen, stop, top, trace};
 
 /// The command was given wrongly, which exits with status 2.
 #[derive(Debug, thiserror::Error)]
@@ -35,10 +35,12 @@ struct Cli {
 enum Command {
     Decode(decode::Args),
     Encode(encode::Args),
+    Collect(collect::Args),
     Top(top::Args),
     #[command(subcommand)]
     Compile(compile::Command),
     Trace(trace::Args),
+    Keygen(keygen::Args),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(emberwire completions bash)")]
     Completions {
@@ -67,9 +69,11 @@ fn dispatch(command: Command) -> Result<()> {
     match command {
         Command::Decode(args) => decode::run(&args),
         Command::Encode(args) => encode::run(&args),
+        Command::Collect(args) => collect::run(&args),
         Command::Top(args) => top::run(&args),
         Command::Compile(command) => compile::run(&command),
         Command::Trace(args) => trace::run(&args),
+        Command::Keygen(args) => keygen::run(&args),
         Command::Completions { shell } => {
             // The generator panics on a closed pipe, so it writes to memory.
             let mut script = Vec::new();

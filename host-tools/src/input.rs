@@ -31,6 +31,9 @@ pub(crate) struct Options {
     /// The key of sealed frames
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub key_file: Option<PathBuf>,
+    /// Listen beyond loopback without a key
+    #[arg(long)]
+    pub insecure: bool,
     /// The firmware's ELF file, to turn its defmt log lines into text
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub elf: Option<PathBuf>,
@@ -85,8 +88,7 @@ impl Input {
             Some(format) => Import::open(name, format, options.csv.options())
                 .map(Origin::Import)
                 .with_context(|| cannot_read(name)),
-            None => Frames::open(name, options.key_file.as_deref(), options.follow)
-                .map(|frames| Origin::Frames(Box::new(frames))),
+            None => Frames::open(name, options).map(|frames| Origin::Frames(Box::new(frames))),
         })?;
         Ok(Self {
             name: name.into(),

@@ -16,12 +16,15 @@
 //! For time-outs, counters and the records' own types, use [`emberwire_io`].
 
 mod cli;
+mod collect;
 mod compile;
 mod console;
 mod decode;
 mod encode;
+mod exposure;
 mod format;
 mod input;
+mod keygen;
 mod output;
 mod records;
 mod stop;

@@ -1,15 +1,14 @@
 //! Records from a link, a capture or a store, with the boot text and the damage found on the way.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use emberwire_io::{Item, Keys, Link, Source, SourceOptions};
 
-use super::Next;
+use super::{Next, Options};
 use crate::cli::Usage;
 use crate::console::{self, say};
-use crate::units;
+use crate::{exposure, units};
 
 /// How long a quiet source keeps its caller from flushing, or from seeing a signal.
 const POLL: Duration = Duration::from_millis(100);
@@ -17,10 +16,12 @@ const POLL: Duration = Duration::from_millis(100);
 pub(crate) struct Frames(Source);
 
 impl Frames {
-    pub fn open(name: &str, key_file: Option<&Path>, _follow: bool) -> Result<Self> {
+    pub fn open(name: &str, given: &Options) -> Result<Self> {
         let link: Link = name.parse().map_err(|error| Usage(format!("{error}")))?;
+        exposure::check(&link, given.key_file.is_some(), given.insecure)?;
         let mut options = SourceOptions::default();
-        options.keys = key_file.map(Keys::load).transpose()?;
+        options.keys = given.key_file.as_deref().map(Keys::load).transpose()?;
+        options.follow = given.follow;
         Ok(Self(Source::open(&link, &options)?))
     }
 

@@ -129,6 +129,12 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
         fate
     }
 
+    /// Whether a frame would pass its check now: the answer to a
+    /// [`Probe`](emberwire_core::Scan::Probe) on a byte stream.
+    pub fn verifies(&self, frame: &[u8]) -> bool {
+        self.intake.receiver.verifies(frame)
+    }
+
     /// When [`handle_timeout`](Self::handle_timeout) is due: within a second.
     pub fn deadline(&self) -> Millis {
         if self.urgent { self.committed.after(HASTE).min(self.next_tick) } else { self.next_tick }
@@ -191,7 +197,7 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
     }
 
     fn commit(&mut self, now: Now) {
-        (self.committed, self.urgent) = (now.elapsed, false);
+        self.committed = now.elapsed;
         let frames = self.writer.batch.frames;
         if let Err(cause) = self.writer.commit(now.wall) {
             return self.fail(frames, &cause, now);
@@ -224,6 +230,7 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
     /// Call it right after a commit, when every ledger says what is on disk.
     fn acknowledge(&mut self, all: bool) {
         let Intake { receiver, fleet, counts, .. } = &mut self.intake;
+        self.urgent = false;
         self.acks.clear();
         fleet.each_busy(|node, account| {
             if all || account.is_urgent() {

@@ -1,0 +1,52 @@
+//! Reading the key file again when it changes, so that denying and rotating need no restart.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+use emberwire_io::Keys;
+
+use super::Report;
+
+/// Inode, size, and when the inode last changed.
+type Stamp = Option<(u64, u64, i64, i64)>;
+
+pub(super) struct KeyFile {
+    path: Option<PathBuf>,
+    stamp: Stamp,
+    hangup: Arc<AtomicBool>,
+}
+
+fn stamp(path: &Path) -> Stamp {
+    path.metadata().ok().map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
+}
+
+impl KeyFile {
+    /// Reads the file, if there is one. From now on SIGHUP does not end the process.
+    pub fn open(path: Option<&Path>) -> Result<(Self, Option<Keys>)> {
+        let file = Self {
+            path: path.map(Into::into),
+            stamp: path.and_then(stamp),
+            hangup: Arc::default(),
+        };
+        signal_hook::flag::register(signal_hook::consts::SIGHUP, file.hangup.clone())?;
+        Ok((file, path.map(Keys::load).transpose()?))
+    }
+
+    /// The new keys, if the file has changed or SIGHUP has come, and it is sound.
+    pub fn reload(&mut self, report: &mut Report) -> Option<Keys> {
+        let path = self.path.as_deref()?;
+        let (asked, now) = (self.hangup.swap(false, Ordering::Relaxed), stamp(path));
+        if std::mem::replace(&mut self.stamp, now) == now && !asked {
+            return None;
+        }
+        let keys = Keys::load(path);
+        report.keys(&match &keys {
+            Ok(_) => format!("read the keys in {} again", path.display()),
+            Err(error) => format!("{error}; the keys from before stay in force"),
+        });
+        keys.ok()
+    }
+}

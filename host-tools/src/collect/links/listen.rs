@@ -1,0 +1,149 @@
+//! A thread for each link, so that nothing is missed while the collector waits for its disk.
+
+use std::io::ErrorKind;
+use std::net::{SocketAddr, UdpSocket};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::mpsc::{Receiver, Sender, TryRecvError};
+use std::time::Duration;
+
+use emberwire_core::MAX_FRAME;
+use emberwire_io::serial::Port;
+
+/// How long a serial port is waited for, before it counts as paused or as stuck.
+const SERIAL_WAIT: Duration = Duration::from_millis(50);
+/// The rest after a socket's error, which may well repeat.
+const REST: Duration = Duration::from_secs(1);
+
+pub(super) enum Input {
+    Datagram(SocketAddr, Box<[u8]>),
+    Bytes(Box<[u8]>),
+    /// The bytes have stopped for now.
+    Pause,
+    Notice(Box<str>),
+}
+
+impl Input {
+    /// What waiting in the queue costs beside the bytes themselves.
+    const OVERHEAD: usize = 96;
+
+    fn cost(&self) -> usize {
+        Self::OVERHEAD
+            + match self {
+                Self::Datagram(_, bytes) | Self::Bytes(bytes) => bytes.len(),
+                Self::Notice(text) => text.len(),
+                Self::Pause => 0,
+            }
+    }
+}
+
+/// One link's share of the queue, so that a flood on one link costs the others no room.
+#[derive(Default)]
+pub(super) struct Backlog {
+    bytes: AtomicUsize,
+    overflowed: AtomicU64,
+}
+
+impl Backlog {
+    /// About five seconds of ten thousand nodes.
+    const MAX_BYTES: usize = 8 << 20;
+    pub const MAX_INPUTS: usize = Self::MAX_BYTES / Input::OVERHEAD;
+
+    /// Notes that an input has left the queue.
+    pub fn release(&self, input: &Input) {
+        self.bytes.fetch_sub(input.cost(), Ordering::Relaxed);
+    }
+
+    pub fn overflowed(&self) -> u64 {
+        self.overflowed.load(Ordering::Relaxed)
+    }
+}
+
+/// One link's way into the queue that all share.
+pub(super) struct Inlet {
+    pub link: usize,
+    pub queue: Sender<(usize, Input)>,
+    pub backlog: Arc<Backlog>,
+}
+
+impl Inlet {
+    fn put(&self, input: Input) {
+        let Backlog { bytes, overflowed } = &*self.backlog;
+        if bytes.load(Ordering::Relaxed) + input.cost() > Backlog::MAX_BYTES {
+            overflowed.fetch_add(1, Ordering::Relaxed);
+        } else {
+            bytes.fetch_add(input.cost(), Ordering::Relaxed);
+            // The queue closes only when the process is ending.
+            drop(self.queue.send((self.link, input)));
+        }
+    }
+}
+
+/// Runs until the process ends.
+pub(super) fn udp(socket: &UdpSocket, inlet: &Inlet) {
+    // One byte more than any frame has, so that an oversized datagram is not cut to fit.
+    let mut buffer = [0; MAX_FRAME + 1];
+    loop {
+        match socket.recv_from(&mut buffer) {
+            Ok((len, from)) => inlet.put(Input::Datagram(from, buffer[..len].into())),
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => {
+                inlet.put(Input::Notice(format!("cannot receive a datagram: {error}").into()));
+                std::thread::sleep(REST);
+            }
+        }
+    }
+}
+
+/// Runs until `replies` is closed and empty.
+pub(super) fn serial(mut port: Port, replies: &Receiver<Vec<u8>>, inlet: &Inlet) {
+    let (mut buffer, mut flowing) = ([0; 1024], false);
+    loop {
+        let outcome = match replies.try_recv() {
+            Ok(reply) => write(&mut port, &reply),
+            Err(TryRecvError::Disconnected) => return,
+            Err(TryRecvError::Empty) => port.read(&mut buffer, SERIAL_WAIT).map(|len| {
+                if len > 0 {
+                    inlet.put(Input::Bytes(buffer[..len].into()));
+                } else if flowing {
+                    inlet.put(Input::Pause);
+                }
+                flowing = len > 0;
+            }),
+        };
+        if let Err(error) = outcome {
+            inlet.put(Input::Notice(error.to_string().into()));
+        }
+    }
+}
+
+/// Gives up when the port is stuck. The next acknowledgement says all that this one did.
+fn write(port: &mut Port, mut bytes: &[u8]) -> Result<(), emberwire_io::Error> {
+    while !bytes.is_empty() {
+        match port.write(bytes, SERIAL_WAIT)? {
+            0 => break,
+            written => bytes = &bytes[written..],
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flooded_link_fills_only_its_own_share_and_counts_the_rest() {
+        let (queue, taken) = std::sync::mpsc::channel();
+        let inlet = |link| Inlet { link, queue: queue.clone(), backlog: Arc::default() };
+        let (flooded, quiet) = (inlet(0), inlet(1));
+        let input = || Input::Bytes([0; 4096 - Input::OVERHEAD].into());
+        (0..3000).for_each(|_| flooded.put(input()));
+        quiet.put(input());
+        assert_eq!((flooded.backlog.overflowed(), quiet.backlog.overflowed()), (3000 - 2048, 0));
+
+        flooded.backlog.release(&taken.recv().unwrap().1);
+        flooded.put(input());
+        assert_eq!(taken.try_iter().count(), 2048 + 1);
+    }
+}
