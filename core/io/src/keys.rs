@@ -1,7 +1,7 @@
 //! Key files.
 
 use std::collections::HashSet;
-use std::fmt::Write as _;
+use std::fmt::{self, Write as _};
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -17,10 +17,11 @@ use crate::encoder::fill_random;
 /// Most bytes in a key file: room to deny a hundred thousand nodes.
 const MAX_FILE: u64 = 8 << 20;
 
-/// The contents of a key file. Its `Debug` form shows no secret.
+/// The contents of a key file. Neither `Debug` nor `Display` shows a secret.
 ///
 /// Each line is `fleet KEY`, `node KEY NAME` or `deny NAME`, with the key in 64 hex digits. A sender
 /// uses the first key that fits its name. A receiver tries them all, which is how keys are rotated.
+/// A name may stand in double quotes, and has to if it holds `#`, `,`, `;` or a quote.
 #[derive(Clone, Debug, Default)]
 pub struct Keys {
     keys: Vec<Key>,
@@ -81,8 +82,10 @@ impl Keys {
         let text = str::from_utf8(&bytes)
             .map_err(|_| fail(1, "this is not UTF-8 text, and so no key file"))?;
         let mut keys = Self::default();
-        for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
-            keys.parse_line(line.trim()).map_err(|problem| fail(index + 1, problem))?;
+        for (index, line) in text.lines().enumerate() {
+            // Files that were joined can have a byte order mark on any line.
+            let line = line.trim_start_matches('\u{feff}').trim();
+            keys.parse_line(line).map_err(|problem| fail(index + 1, problem))?;
         }
         if keys.keys.is_empty() {
             return Err(fail(1, "there is no key in this file; make one with `emberwire keygen`"));
@@ -96,13 +99,13 @@ impl Keys {
         for key in &self.keys {
             let (word, secret, name) = match key {
                 Key::Fleet(key) => ("fleet", key.as_bytes(), String::new()),
-                Key::Node(key, name) => ("node", key.as_bytes(), format!(" {name}")),
+                Key::Node(key, name) => ("node", key.as_bytes(), format!(" {}", spelled(name))),
             };
             let _ = write!(text, "{word} ");
             secret.iter().for_each(|byte| _ = write!(text, "{byte:02x}"));
             let _ = writeln!(text, "{name}");
         }
-        self.denied.iter().for_each(|name| _ = writeln!(text, "deny {name}"));
+        self.denied.iter().for_each(|name| _ = writeln!(text, "deny {}", spelled(name)));
         let action = || Error::during(format!("create the key file {}", path.display()));
         let mut file =
             File::options().write(true).create_new(true).mode(0o600).open(path).map_err(action())?;
@@ -119,16 +122,22 @@ impl Keys {
                 self.keys.push(Key::Fleet(FleetKey::from_bytes(*parse_secret(secret)?)));
             }
             "node" if !name.is_empty() => {
-                self.keys.push(Key::Node(NodeKey::from_bytes(*parse_secret(secret)?), name.into()));
+                let key = NodeKey::from_bytes(*parse_secret(secret)?);
+                self.keys.push(Key::Node(key, parse_name(name)?.into()));
             }
-            // Read as part of the name, a comment would leave the node let in.
-            "deny" if rest.contains(" #") || rest.contains("\t#") => {
-                return Err("a comment needs a line of its own");
-            }
-            "deny" if !rest.is_empty() => _ = self.denied.insert(rest.into()),
+            "deny" if !rest.is_empty() => _ = self.denied.insert(parse_name(rest)?.into()),
             _ => return Err("expected `fleet KEY`, `node KEY NAME` or `deny NAME`"),
         }
         Ok(())
+    }
+}
+
+/// Says how many keys and denied nodes there are.
+impl fmt::Display for Keys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (keys, denied) = (self.keys.len(), self.denied.len());
+        let plural = |count| if count == 1 { "" } else { "s" };
+        write!(f, "{keys} key{}, {denied} denied node{}", plural(keys), plural(denied))
     }
 }
 
@@ -151,6 +160,26 @@ impl Keyring for Keys {
 fn first_word(text: &str) -> (&str, &str) {
     text.split_once(char::is_whitespace)
         .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+}
+
+/// A comment, a list or a stray quote, if read as part of a name, would leave that node let in.
+fn needs_quotes(name: &str) -> bool {
+    name.contains(['#', ',', ';', '"', '\'', '“', '”', '‘', '’'])
+}
+
+fn spelled(name: &str) -> String {
+    if needs_quotes(name) { format!("\"{name}\"") } else { name.into() }
+}
+
+fn parse_name(text: &str) -> Result<&str, &'static str> {
+    match text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        None if needs_quotes(text) => Err(
+            "expected one name and no comment; a name with # , ; or a quote needs double quotes",
+        ),
+        quoted => Some(quoted.unwrap_or(text))
+            .filter(|name| (1..=MAX_NAME).contains(&name.len()))
+            .ok_or("a node's name has 1 to 64 bytes"),
+    }
 }
 
 fn parse_secret(hex: &str) -> Result<Zeroizing<[u8; 32]>, &'static str> {
@@ -205,6 +234,18 @@ mod tests {
     }
 
     #[test]
+    fn any_name_can_be_saved_and_denied() {
+        let directory = tempfile::tempdir().unwrap();
+        for (index, name) in ["rack #4, left", "\"a\"", "it's"].into_iter().enumerate() {
+            let path = directory.path().join(index.to_string());
+            Keys::generate().unwrap().only_for(name).unwrap().save(&path).unwrap();
+            let text = format!("{}deny \"{name}\"", fs::read_to_string(path).unwrap());
+            let keys = load(&text).unwrap();
+            assert!(keys.node() == Some(name) && keys.denies(name), "{name}");
+        }
+    }
+
+    #[test]
     fn no_message_shows_a_secret() {
         let secret = "5e".repeat(32);
         for text in [
@@ -212,6 +253,9 @@ mod tests {
             format!("flet {secret}"),
             format!("node {secret}"),
             "deny a # b".into(),
+            "deny a, b".into(),
+            "deny 'a'".into(),
+            format!("node {secret} a # b"),
         ] {
             let message = load(&format!("\n{text}")).unwrap_err().to_string();
             assert!(message.contains("line 2") && !message.contains("5e5e"), "{message}");

@@ -9,6 +9,7 @@ use anyhow::Result;
 use emberwire_io::Keys;
 
 use super::Report;
+use crate::console::say;
 
 /// Inode, size, and when the inode last changed.
 type Stamp = Option<(u64, u64, i64, i64)>;
@@ -32,7 +33,13 @@ impl KeyFile {
             hangup: Arc::default(),
         };
         signal_hook::flag::register(signal_hook::consts::SIGHUP, file.hangup.clone())?;
-        Ok((file, path.map(Keys::load).transpose()?))
+        let Some(path) = path else { return Ok((file, None)) };
+        let keys = Keys::load(path)?;
+        say!("read {}: {keys}", path.display());
+        if path.metadata().is_ok_and(|file| file.mode() & 0o004 != 0) {
+            say!("anyone on this machine can read {}; give it mode 600", path.display());
+        }
+        Ok((file, Some(keys)))
     }
 
     /// The new keys, if the file has changed or SIGHUP has come, and it is sound.
@@ -44,7 +51,7 @@ impl KeyFile {
         }
         let keys = Keys::load(path);
         report.keys(&match &keys {
-            Ok(_) => format!("read the keys in {} again", path.display()),
+            Ok(keys) => format!("read {} again: {keys}", path.display()),
             Err(error) => format!("{error}; the keys from before stay in force"),
         });
         keys.ok()
