@@ -1,7 +1,7 @@
 //! One ledger, its state at the last commit, and where its acknowledgements go.
 
 use emberwire_core::delivery::{Entered, Ledger};
-use emberwire_core::{Millis, Origin, Role, SessionId, SpoolId};
+use emberwire_core::{Origin, Role, SessionId, SpoolId};
 use serde::{Deserialize, Serialize};
 
 use crate::{Heap, Receiver};
@@ -10,8 +10,6 @@ use crate::{Heap, Receiver};
 const URGENT_FRAMES: u32 = 64;
 /// Most bytes in an acknowledgement: enough for a full ledger.
 const MAX_ACK: usize = 512;
-/// Milliseconds of silence after which an address is forgotten, as a NAT would forget it.
-const ADDRESS_LIFE: u32 = 30_000;
 
 /// What a ledger's numbers count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,9 +54,6 @@ struct Address<P> {
     peer: P,
     /// Valid bytes that came from there, less those that went there.
     credit: usize,
-    heard: Millis,
-    /// Whether a new frame came from there. Anyone can repeat an old one.
-    proven: bool,
 }
 
 struct Reply<P> {
@@ -66,6 +61,8 @@ struct Reply<P> {
     session: SessionId,
     spool: SpoolId,
     address: Option<Address<P>>,
+    /// The highest number that came on a link.
+    highest: u64,
     /// Frames since the last acknowledgement.
     waiting: u32,
 }
@@ -106,10 +103,15 @@ impl<P: Clone + PartialEq> Account<P> {
         origin.spool.is_some_and(|spool| self.ledger.floor() <= spool.number(u32::MAX))
     }
 
+    /// Whether a frame is known to be missing.
+    pub fn has_hole(&self) -> bool {
+        self.ledger.ranges().next().is_some()
+    }
+
     /// Notes a session that acknowledgements could be written for.
     pub fn meet(&mut self, origin: &Origin<'_>) {
         let (session, Some(spool)) = (origin.session, origin.spool) else { return };
-        let new = || Box::new(Reply { session, spool, address: None, waiting: 0 });
+        let new = || Box::new(Reply { session, spool, address: None, highest: 0, waiting: 0 });
         let reply = self.reply.get_or_insert_with(new);
         if spool.boot > reply.spool.boot {
             (reply.session, reply.spool) = (session, spool);
@@ -123,22 +125,21 @@ impl<P: Clone + PartialEq> Account<P> {
 
     /// Notes a frame that is to be acknowledged, and where it came from if that can be answered.
     /// Returns whether that should be soon.
-    pub fn owe(&mut self, from: Option<&P>, bytes: usize, is_new: bool, now: Millis) -> bool {
+    pub fn owe(&mut self, from: Option<&P>, bytes: usize, number: u64, entered: Entered) -> bool {
         let Some(reply) = &mut self.reply else { return false };
         reply.waiting = reply.waiting.saturating_add(1);
+        // Anyone can repeat an old frame, so only a new one moves the address.
+        let is_new =
+            entered == Entered::New || entered == Entered::Untracked && number > reply.highest;
+        reply.highest = reply.highest.max(number);
         match (from, &mut reply.address) {
             (Some(peer), Some(address)) if address.peer == *peer => {
                 address.credit = address.credit.saturating_add(bytes);
-                address.heard = now;
-                address.proven |= is_new;
             }
-            (Some(_), Some(address))
-                if !is_new && address.proven && now < address.heard.after(ADDRESS_LIFE) => {}
-            (Some(peer), address) => {
-                let peer = peer.clone();
-                *address = Some(Address { peer, credit: bytes, heard: now, proven: is_new });
+            (Some(peer), address) if is_new || address.is_none() => {
+                *address = Some(Address { peer: peer.clone(), credit: bytes });
             }
-            (None, _) => {}
+            _ => {}
         }
         self.is_urgent()
     }

@@ -8,6 +8,8 @@ use emberwire_schema::UnixMillis;
 use crate::append_frame;
 use crate::store::{Batch, Note};
 
+/// A decoder keeps this many keyframes of each device.
+const KEYFRAMES: usize = 8;
 /// Most parts of unfinished records: as many as a decoder keeps.
 const MAX_PARTS: usize = 1024;
 /// Most bytes of a session's compile log: two segments and their parity.
@@ -147,6 +149,12 @@ impl Context {
             _ => {}
         }
         batch.push(frame);
+    }
+
+    /// Whether another keyframe, of any device, is sure to push none out.
+    pub fn has_room_for_keyframe(&self) -> bool {
+        let is_first = |kept: &&Kept| matches!(kept.role, Role::Keyframe { part: 0, .. });
+        self.keyframes.iter().filter(is_first).count() < KEYFRAMES
     }
 
     /// Drops the keyframes that the decoder has dropped.

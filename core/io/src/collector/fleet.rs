@@ -76,6 +76,10 @@ impl<P: Clone + PartialEq> Node<P> {
         context
     }
 
+    pub fn has_room_for_keyframe(&self, session: SessionId) -> bool {
+        self.sessions.iter().any(|it| it.session == session && it.has_room_for_keyframe())
+    }
+
     /// A session that has to end to make room. It is never the one that is acknowledged now.
     pub fn surplus_session(&self) -> Option<SessionId> {
         let newest = self.accounts.last();

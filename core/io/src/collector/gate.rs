@@ -82,12 +82,16 @@ impl<P: Clone + PartialEq> Handler for Gate<'_, P> {
                 if let Feed::Link(peer) = feed {
                     // A frame that was held came from wherever it came from.
                     let peer = peer.as_ref().filter(|_| !arrival.was_held);
-                    let (bytes, is_new) = (arrival.bytes.len(), entered == Entered::New);
-                    self.outcome.urgent |= account.owe(peer, bytes, is_new, self.now.elapsed);
+                    let number = origin.spool.map_or(0, |spool| spool.number(counter));
+                    self.outcome.urgent |= account.owe(peer, arrival.bytes.len(), number, entered);
                 }
-                // Without its context, not even the frame at the floor could be checked.
+                // Without its context, not even the frame at the floor could be checked. But if
+                // nothing is missing, a replayed keyframe would only push out one that is in use.
+                let (awaits, has_hole) = (account.awaits(origin), account.has_hole());
+                let is_welcome =
+                    || has_hole || starts_session || node.has_room_for_keyframe(origin.session);
                 let is_needed = arrival.new_context
-                    && (account.awaits(origin) || matches!(feed, Feed::Segment));
+                    && (awaits && is_welcome() || matches!(feed, Feed::Segment));
                 if entered != Entered::New && !is_needed {
                     self.counts.repeated += u64::from(entered == Entered::Duplicate);
                     self.counts.untracked += u64::from(entered == Entered::Untracked);

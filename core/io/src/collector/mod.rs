@@ -31,7 +31,6 @@ use std::io;
 
 use emberwire_core::Millis;
 use emberwire_core::receive::Fate;
-use emberwire_schema::UnixMillis;
 use gate::Feed;
 use intake::Intake;
 pub use options::{Counts, Options};
@@ -119,7 +118,8 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
         if batch.bytes.len() >= MAX_BATCH || batch.fresh >= self.options.segment_bytes {
             self.commit(now);
         }
-        if let Some(node) = outcome.denied {
+        // Half of the notices are kept for the store's own troubles.
+        if let Some(node) = outcome.denied.filter(|_| self.said.len() < MAX_NOTICES / 2) {
             self.say(format!("node {node:?} is on the deny-list, and its frames are dropped"));
         }
         if outcome.crowded {
@@ -266,9 +266,7 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
         let Options { max_bytes, max_age, segment_bytes, .. } = self.options;
         let to_come = segment_bytes.saturating_sub(self.writer.batch.fresh);
         let room = max_bytes.saturating_sub(to_come).saturating_sub(self.saved.1);
-        let since =
-            max_age.and_then(|age| now.wall.0.checked_sub(age.as_millis().try_into().ok()?));
-        match self.writer.trim(self.saved.0, room, since.map(UnixMillis)) {
+        match self.writer.trim(self.saved.0, room, max_age, now.wall) {
             Ok(0) => {}
             Ok(removed) => {
                 self.intake.counts.removed_segments += removed;

@@ -1,6 +1,7 @@
 //! Appending to the newest segment, rotating it, and removing old ones.
 
 use std::io::{self, ErrorKind};
+use std::time::Duration;
 
 use emberwire_schema::UnixMillis;
 
@@ -70,16 +71,27 @@ impl<D: Disk> Writer<D> {
     }
 
     /// Removes the oldest segments numbered below `before`, until the directory has at most `bytes`
-    /// and none ended before `since`. Returns how many went.
-    pub fn trim(&mut self, before: u64, bytes: u64, since: Option<UnixMillis>) -> io::Result<u64> {
+    /// and none ended over `age` ago. Returns how many went.
+    pub fn trim(
+        &mut self,
+        before: u64,
+        bytes: u64,
+        age: Option<Duration>,
+        now: UnixMillis,
+    ) -> io::Result<u64> {
         let segments = Segment::list(&self.disk)?;
         let mut total: u64 = segments.iter().map(|segment| segment.size).sum();
         let mut removed = 0;
-        // A segment ends when the next starts. Its own start says less: the clock may have been unset.
-        for (oldest, next) in segments.iter().zip(segments.iter().skip(1)) {
+        let since = age.and_then(|age| now.0.checked_sub(age.as_millis().try_into().ok()?));
+        while let [oldest, later @ ..] = &segments[removed..]
+            && !later.is_empty()
+        {
+            // A segment ends when the next starts, unless the clock was not set by then.
+            let is_credible = |start: &UnixMillis| *start >= oldest.started || oldest.started > now;
+            let ended = later.iter().map(|segment| segment.started).find(is_credible);
             let is_surplus = total > bytes
-                || segments.len() - removed > MAX_SEGMENTS
-                || since.is_some_and(|since| next.started < since);
+                || later.len() >= MAX_SEGMENTS
+                || ended.zip(since).is_some_and(|(ended, since)| ended.0 < since);
             if !is_surplus || oldest.number >= before {
                 break;
             }

@@ -1,0 +1,7 @@
+//! The collector and its store, on a disk in memory and under virtual time.
+
+mod acknowledgements;
+mod keys;
+mod limits;
+mod rig;
+mod store;
