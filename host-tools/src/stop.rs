@@ -4,7 +4,7 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
 
 static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
@@ -23,6 +23,8 @@ pub(crate) fn install() -> io::Result<()> {
         flag::register(signal, REQUESTED.clone())?;
         flag::register(signal, FATAL.clone())?;
     }
+    // A file at its `ulimit` then gives a write error, as a full disk does.
+    flag::register(SIGXFSZ, Arc::default())?;
     Ok(())
 }
 

@@ -72,7 +72,8 @@ impl Listener {
             Endpoint::Serial { path, baud } => {
                 let port = serial::Port::open(path, *baud)?;
                 let (replies, taken) = mpsc::sync_channel(SERIAL_REPLIES);
-                let thread = builder.spawn(move || listen::serial(port, &taken, &inlet))?;
+                let name = link.to_string();
+                let thread = builder.spawn(move || listen::serial(&name, port, &taken, &inlet))?;
                 (link.to_string(), Channel::Serial { deframer: Box::default(), replies, thread })
             }
             _ => bail!(Usage(format!(

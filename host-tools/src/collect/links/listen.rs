@@ -96,8 +96,8 @@ pub(super) fn udp(socket: &UdpSocket, inlet: &Inlet) {
 }
 
 /// Runs until `replies` is closed and empty.
-pub(super) fn serial(mut port: Port, replies: &Receiver<Vec<u8>>, inlet: &Inlet) {
-    let (mut buffer, mut flowing) = ([0; 1024], false);
+pub(super) fn serial(name: &str, mut port: Port, replies: &Receiver<Vec<u8>>, inlet: &Inlet) {
+    let (mut buffer, mut flowing, mut lost) = ([0; 1024], false, false);
     loop {
         let outcome = match replies.try_recv() {
             Ok(reply) => write(&mut port, &reply),
@@ -113,6 +113,10 @@ pub(super) fn serial(mut port: Port, replies: &Receiver<Vec<u8>>, inlet: &Inlet)
         };
         if let Err(error) = outcome {
             inlet.put(Input::Notice(error.to_string().into()));
+            lost = true;
+        } else if lost && port.reopen() {
+            inlet.put(Input::Notice(format!("{name} is back").into()));
+            lost = false;
         }
     }
 }

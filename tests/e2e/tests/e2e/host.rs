@@ -16,40 +16,40 @@ use emberwire_schema::{Body, Layout, Metric, Record, Sample, UnixMillis, Value};
 use tempfile::TempDir;
 
 /// A temporary folder in which `emberwire` runs.
-struct Folder(TempDir);
+pub struct Folder(TempDir);
 
 impl Folder {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
-    fn write(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
         fs::write(self.path(name), content).unwrap();
         self
     }
 
-    fn read(&self, name: &str) -> Vec<u8> {
+    pub fn read(&self, name: &str) -> Vec<u8> {
         fs::read(self.path(name)).unwrap()
     }
 
     /// Copies a file of `fixtures/xla` here.
-    fn fixture(&self, name: &str) -> &Self {
+    pub fn fixture(&self, name: &str) -> &Self {
         self.write(name, fs::read(fixtures().join("xla").join(name)).unwrap())
     }
 
     /// `emberwire` with arguments that are separated by spaces.
-    fn command(&self, args: &str) -> std::process::Command {
+    pub fn command(&self, args: &str) -> std::process::Command {
         let mut command = emberwire();
         command.current_dir(self.0.path()).args(args.split_whitespace());
         command
     }
 
     #[track_caller]
-    fn run(&self, args: &str) -> Finished {
+    pub fn run(&self, args: &str) -> Finished {
         self.command(args).run()
     }
 }
@@ -78,7 +78,7 @@ fn capture(records: &[Record]) -> Vec<u8> {
 }
 
 /// A sample CSV with empty cells, an empty column, and values that take the codec's escape.
-fn samples_csv(rows: u32) -> String {
+pub fn samples_csv(rows: u32) -> String {
     let header = "time,device,temperature_global_c,temperature_gpu_c,temperature_memory_c,\
         power_w,utilization_percent,frequency_mhz,memory_used_mib\n";
     let row = |n: u32| {
