@@ -44,7 +44,7 @@ pub fn run(options: &Options) -> Result<()> {
     answer_during_a_hang(&agent)
 }
 
-fn row(what: &str, measured: &str, target: &str) {
+pub fn row(what: &str, measured: &str, target: &str) {
     println!("{what:<44} {measured:>28}   {target}");
 }
 
@@ -137,7 +137,7 @@ fn bytes(processes: &[u32], key: &str) -> Result<f64> {
 }
 
 /// From the scheduler's count of nanoseconds: clock ticks are too coarse for this.
-fn cpu_seconds(processes: &[u32]) -> Result<f64> {
+pub fn cpu_seconds(processes: &[u32]) -> Result<f64> {
     let mut nanoseconds = 0.0;
     for process in processes {
         for thread in fs::read_dir(format!("/proc/{process}/task"))? {

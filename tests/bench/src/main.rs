@@ -1,5 +1,6 @@
 //! Benchmarks, each against a peer in the same run. Run them with `cargo xtask bench NAME...`.
 
+mod collect;
 mod decode;
 mod footprint;
 mod hooks;
@@ -11,6 +12,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 enum Benchmark {
+    /// One collector under 10,000 sealed nodes, against a bare UDP echo
+    Collect(collect::Options),
     /// `emberwire decode` on ten million samples, against jq
     Decode(decode::Options),
     /// The shipped agent's size, memory and CPU time, with one simulated GPU
@@ -23,6 +26,7 @@ enum Benchmark {
 
 fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
+        Benchmark::Collect(options) => collect::run(&options),
         Benchmark::Decode(options) => decode::run(&options),
         Benchmark::Footprint(options) => footprint::run(&options),
         Benchmark::Hooks(options) => hooks::run(&options),
