@@ -92,6 +92,11 @@ impl Head {
         self.pending.iter_mut().find(|pending| is_near(pending) && !busy(pending.entry.number()))
     }
 
+    /// The catalog, and every keyframe.
+    pub fn all_context(&self) -> impl Iterator<Item = &Entry> {
+        self.context.iter()
+    }
+
     /// The catalog, or the parts of a keyframe.
     pub fn context(&self, epoch: Option<u32>) -> impl Iterator<Item = &Entry> {
         let wanted = move |entry: &&Entry| {

@@ -1,9 +1,13 @@
 //! A spool's generation and boot number, which together make its frame numbers rise for ever.
 
+use std::io::ErrorKind;
+
 use super::format::{self, Header, Line};
 use crate::{Disk, Error, random_u64};
 
 const STATE: &str = "state";
+/// An empty file with this name and a number records a boot, when the disk has no room for the state.
+const BOOT_MARK: &str = "boot-";
 /// More than any header takes.
 const HEADER_ROOM: usize = 1024;
 /// Boots that may have gone unrecorded when the state file is lost.
@@ -44,8 +48,14 @@ pub(super) fn recover(disk: &impl Disk, node: &str, files: &[u64]) -> Result<Hea
         }
         _ => Header { generation: random_u64()?, boot: 0, node: node.into() },
     };
-    header.boot = header.boot.max(files.last().map_or(0, |&first| (first >> 32) as u32));
+    let boots = files.iter().map(|&first| (first >> 32) as u32);
+    header.boot = boots.chain(marks(disk)).fold(header.boot, u32::max);
     Ok(header)
+}
+
+fn marks(disk: &impl Disk) -> Vec<u32> {
+    let files = disk.list().unwrap_or_default().into_iter();
+    files.filter_map(|(name, _)| name.strip_prefix(BOOT_MARK)?.parse().ok()).collect()
 }
 
 /// Takes the next boot number, and makes sure that it is never taken again.
@@ -60,8 +70,18 @@ pub(super) fn advance(
     let minute = (unix_seconds / 60 - FIRST_MINUTE).clamp(0, LAST_MINUTE) as u32;
     let used_up =
         || Error::Spool("the spool has run out of boot numbers; use another directory".into());
+    let is_on_record = header.boot > 0;
     header.boot = header.boot.checked_add(1).ok_or_else(used_up)?.max(minute);
     let mut state = Vec::new();
     Line::<()>::header(header).append_to(&mut state);
-    disk.replace(STATE, &state).map_err(Error::during("write the spool's state"))
+    let earlier = marks(disk);
+    let recorded = disk.replace(STATE, &state).or_else(|error| match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded if is_on_record => {
+            disk.sync(&format!("{BOOT_MARK}{}", header.boot))
+        }
+        _ => Err(error),
+    });
+    recorded.map_err(Error::during("write the spool's state"))?;
+    earlier.into_iter().for_each(|boot| _ = disk.remove(&format!("{BOOT_MARK}{boot}")));
+    Ok(())
 }

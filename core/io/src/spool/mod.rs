@@ -3,6 +3,8 @@
 //! Files are only appended to and removed. Each belongs to one session and holds the catalog and
 //! keyframes that its frames need, so the oldest can go at any time.
 
+mod aside;
+mod dropped;
 mod format;
 mod head;
 mod identity;
@@ -10,6 +12,7 @@ mod identity;
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 
+use dropped::Dropped;
 use emberwire_core::SpoolId;
 use emberwire_core::delivery::{Ack, Ledger};
 pub(crate) use format::{Entry, Need};
@@ -17,7 +20,7 @@ use format::{Header, Line, file_name};
 use head::Head;
 pub use identity::spooled_node;
 
-use crate::{Disk, Error, Heap};
+use crate::{Disk, Error, Heap, append_frame};
 
 /// A file is this share of the cap, within bounds. The oldest is held in memory.
 const FILES: u64 = 16;
@@ -32,20 +35,11 @@ struct File {
     bytes: u64,
 }
 
-/// What the spool has dropped since it was last asked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Dropped {
-    /// Records that made room for newer ones, and when the oldest was made.
-    pub records: u64,
-    pub since: Option<i64>,
-    /// Stretches of files that could not be read.
-    pub damaged: usize,
-}
-
 pub(crate) struct Spool<D> {
     disk: D,
     header: Header,
     limit: u64,
+    evicting: bool,
     /// Oldest first. While `writing`, the last is this session's and takes new frames.
     files: VecDeque<File>,
     writing: bool,
@@ -60,7 +54,9 @@ pub(crate) struct Spool<D> {
     copied: Vec<Need>,
     /// Files with frames that are not synced, and the number after each one's last.
     unsynced: Vec<(u64, u64)>,
-    /// Evicted files. They stay until the record of their loss is synced.
+    /// Evicted files stay until the record of their loss is synced. For these it is not yet made.
+    evicted: Vec<u64>,
+    /// And for these it is.
     doomed: Vec<u64>,
     /// Whether the start of a compile segment was evicted, which makes its rest useless.
     beheaded: bool,
@@ -82,6 +78,7 @@ impl<D: Disk> Spool<D> {
             header: identity::recover(&disk, node, &firsts)?,
             disk,
             limit,
+            evicting: true,
             files,
             writing: false,
             head: Head::default(),
@@ -90,8 +87,9 @@ impl<D: Disk> Spool<D> {
             next: 0,
             live_context: Vec::new(),
             copied: Vec::new(),
-            // A process that was killed leaves its last file readable, but not safe.
-            unsynced: firsts.last().map(|&first| (first, u64::MAX)).into_iter().collect(),
+            // A process that was killed leaves its files readable, but not safe.
+            unsynced: firsts.iter().map(|&first| (first, u64::MAX)).collect(),
+            evicted: Vec::new(),
             doomed: Vec::new(),
             beheaded: false,
             torn: false,
@@ -100,6 +98,8 @@ impl<D: Disk> Spool<D> {
         spool.start_session(unix_seconds)?;
         spool.load_head();
         spool.trim();
+        // If this fails, the next sync tries again and says why.
+        let _ = spool.sync();
         Ok(spool)
     }
 
@@ -139,8 +139,15 @@ impl<D: Disk> Spool<D> {
         self.beheaded && self.files.len() <= 1
     }
 
+    /// What has to be reported before the next sync.
     pub fn take_dropped(&mut self) -> Dropped {
+        self.doomed.append(&mut self.evicted);
         std::mem::take(&mut self.dropped)
+    }
+
+    /// Lets a closing session's last frames exceed the cap, since no loss record could follow them.
+    pub fn stop_evicting(&mut self) {
+        self.evicting = false;
     }
 
     /// Notes that a number was used for a frame that is not kept.
@@ -160,6 +167,7 @@ impl<D: Disk> Spool<D> {
             && self.files.len() > 1
         {
             self.evict();
+            self.doomed.append(&mut self.evicted);
             self.remove_doomed();
             written = self.write(&entry);
         }
@@ -210,6 +218,22 @@ impl<D: Disk> Spool<D> {
         }
         self.remove_doomed();
         Ok(())
+    }
+
+    /// Moves the oldest file's unacknowledged frames to a capture, where a person can still read
+    /// them, and goes on with the next file. Returns the capture's name, and the records in it.
+    pub fn set_aside(&mut self) -> Result<(String, u64), Error> {
+        let (first, mut capture, mut records) = (self.floor(), Vec::new(), 0u64);
+        for entry in self.head.all_context().chain(self.head.entries()) {
+            append_frame(&mut capture, &entry.bytes);
+        }
+        self.head.entries().for_each(|entry| records = records.saturating_add(entry.records));
+        let name = aside::save(&mut self.disk, first, &capture, self.limit)
+            .map_err(Error::during("set refused frames aside"))?;
+        self.beheaded |= self.head.entries().any(|entry| entry.need.is_bulk());
+        self.head = Head::default();
+        self.trim();
+        Ok((name, records))
     }
 
     /// Syncs what is left, or removes the last file if nothing is.
@@ -277,7 +301,7 @@ impl<D: Disk> Spool<D> {
                 // A file that cannot be removed comes back at the next start, as duplicates.
                 self.files.pop_front().map(|file| self.disk.remove(&file_name(file.first)));
                 self.load_head();
-            } else if size > self.limit {
+            } else if size > self.limit && self.evicting {
                 self.evict();
             } else {
                 break;
@@ -290,7 +314,7 @@ impl<D: Disk> Spool<D> {
             self.dropped.add(entry);
             self.beheaded |= matches!(entry.need, Need::Fragment { .. });
         }
-        self.doomed.extend(self.files.pop_front().map(|file| file.first));
+        self.evicted.extend(self.files.pop_front().map(|file| file.first));
         self.load_head();
     }
 
@@ -329,13 +353,6 @@ impl<D: Disk> Spool<D> {
         };
         let stranded: Vec<_> = self.head.entries().filter(is_stranded).map(Entry::number).collect();
         self.head.discard(|entry| stranded.binary_search(&entry.number()).is_ok());
-    }
-}
-
-impl Dropped {
-    fn add(&mut self, entry: &Entry) {
-        self.records = self.records.saturating_add(entry.records);
-        self.since = self.since.or((entry.records > 0).then_some(entry.time));
     }
 }
 

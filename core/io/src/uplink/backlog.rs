@@ -11,8 +11,9 @@ use crate::{Disk, Heap};
 /// Catalogs and keyframes that the collector is taken to have. It keeps eight for each device.
 const KNOWN: usize = 6;
 /// After this many tries that the collector ignored while it answered others, a frame is taken as
-/// refused, and is offered only now and then.
+/// refused. At 50% loss, that is wrong for one frame in 10^12.
 const REFUSED: u8 = 40;
+/// Milliseconds between further tries, while the frame cannot be set aside.
 const REFUSED_PAUSE: u32 = 60_000;
 
 /// A boot's catalog, or one of its keyframes.
@@ -92,6 +93,11 @@ impl Backlog {
         }
         resend.frames.push(copy(&entry));
         resend
+    }
+
+    /// Ends the pause after a refusal.
+    pub fn resume(&mut self) {
+        self.paused_until = None;
     }
 
     /// Returns whether the context was not known.

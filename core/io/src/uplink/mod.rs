@@ -148,6 +148,8 @@ impl<D: Disk> Uplink<D> {
             if ack.floor() < spooling.spool.floor() {
                 node.announce_floor(&mut self.links, link, now);
             }
+            // The next file may have been read, and found damaged.
+            node.tend(&mut self.links, now);
             true
         })
     }
@@ -240,8 +242,7 @@ impl<D: Disk> Uplink<D> {
             );
         }
         if resend.refused {
-            let name = &node.name;
-            self.links.warn(format!("the collector answers, but does not take the oldest spooled frames of {name:?}; does it still have the key that sealed them?"));
+            node.handle_refusal(&mut self.links, link, now);
         }
         if resend.probe {
             node.announce_floor(&mut self.links, link, now);

@@ -139,8 +139,10 @@ impl<D: Disk> Node<D> {
     }
 
     pub fn close(&mut self, links: &mut Links, now: Millis) {
-        self.tend(links, now);
-        if !std::mem::replace(&mut self.closed, true) {
+        if !self.closed {
+            self.spooling.iter_mut().for_each(|spooling| spooling.spool.stop_evicting());
+            self.tend(links, now);
+            self.closed = true;
             self.run(links, now, |encoder, sink| encoder.close(now, sink));
         }
         if let Some(spooling) = &mut self.spooling {
@@ -160,52 +162,57 @@ impl<D: Disk> Node<D> {
         self.run(links, now, |encoder, sink| encoder.sender().floor(now, floor, sink));
     }
 
-    /// Reports what the spool has dropped, and sees that it is synced in time.
-    fn tend(&mut self, links: &mut Links, now: Millis) {
-        if self.closed {
-            return;
+    /// Gets the spool's oldest frames out of the way, since all the others wait behind them.
+    pub fn handle_refusal(&mut self, links: &mut Links, link: usize, now: Millis) {
+        let Some(Spooling { spool, backlogs, .. }) = &mut self.spooling else { return };
+        let refusal =
+            format!("the collector answers, but refuses the oldest frames of {:?}", self.name);
+        if spool.floor() >= spool.id().number(0) {
+            return links
+                .warn(format!("{refusal}; if the link drops large datagrams, lower frame-size"));
         }
+        let (file, records) = match spool.set_aside() {
+            Ok(saved) => saved,
+            Err(error) => return links.warn(format!("{refusal}, and {error}")),
+        };
+        backlogs[link].resume();
+        links.warn(format!(
+            "{refusal}; has it dropped their key? They are now in the spool's {file}"
+        ));
+        let detail = format!("refused by the collector, and kept on the node in {file}");
+        self.report(
+            links,
+            now,
+            v1::Loss { cause: Cause::Rejected.into(), records, since: None, detail },
+        );
+        self.tend(links, now);
+    }
+
+    /// Reports what the spool has dropped, and sees that it is synced in time.
+    pub fn tend(&mut self, links: &mut Links, now: Millis) {
         let beheaded = self.spooling.as_ref().is_some_and(|spooling| spooling.spool.is_beheaded());
-        if beheaded || std::mem::take(&mut links.broke_segment) {
+        if !self.closed && (beheaded || std::mem::take(&mut links.broke_segment)) {
             self.run(links, now, |encoder, sink| encoder.end_segment(now, sink));
         }
-        let Some(dropped) = self.spooling.as_mut().map(|spooling| spooling.spool.take_dropped())
-        else {
-            return;
-        };
-        if dropped.damaged > 0 {
-            let detail = format!("{} damaged stretches of the spool were skipped", dropped.damaged);
-            links.warn(detail.clone());
-            self.report(
-                links,
-                now,
-                v1::Loss { cause: Cause::Damaged.into(), records: 0, since: None, detail },
-            );
-        }
-        if dropped.records > 0 {
-            links.warn(format!(
-                "the spool is full, and its oldest {} records were dropped",
-                dropped.records
-            ));
-            let since =
-                dropped.since.map(|seconds| UnixMillis(seconds.saturating_mul(1000)).into());
-            let loss = v1::Loss {
-                cause: Cause::SpoolFull.into(),
-                records: dropped.records,
-                since,
-                detail: "the oldest records".into(),
-            };
+        let Some(spooling) = &mut self.spooling else { return };
+        let dropped = spooling.spool.take_dropped();
+        for loss in dropped.losses() {
+            links.warn(loss.detail.clone());
             self.report(links, now, loss);
         }
         let Some(spooling) = &mut self.spooling else { return };
-        if dropped.records > 0 {
+        if dropped.records > 0 || spooling.sync_every == 0 && spooling.spool.is_at_risk() {
             links.check(spooling.spool.sync());
         } else if spooling.spool.is_at_risk() {
             spooling.sync_at.get_or_insert(now.after(spooling.sync_every));
         }
     }
 
+    /// A closed session takes no more records. The receiver finds the gap by the catalogs' counts.
     fn report(&mut self, links: &mut Links, now: Millis, loss: v1::Loss) {
+        if self.closed {
+            return;
+        }
         let (carried, body) = (loss.records, Body::Loss { device: String::new(), loss });
         let result = self.encode(links, now, carried, |encoder, sink| {
             encoder.write(now, Some(now), &body, sink)
