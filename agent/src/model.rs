@@ -5,6 +5,7 @@ mod canary;
 mod check;
 mod client;
 mod command;
+mod loaded;
 mod npy;
 mod protocol;
 mod report;

@@ -130,6 +130,8 @@ struct Canary {
     client: Client,
     /// The files as the worker loaded them.
     stamps: Vec<Stamp>,
+    /// These files have yet to load for the first time.
+    is_new: bool,
     can_profile: bool,
     alerted: bool,
     /// The failure that was last reported, and when.
@@ -142,6 +144,7 @@ impl Canary {
         Self {
             client: client(&name, &model, tvm_lib.as_deref(), &outbox),
             stamps: stamps(&model),
+            is_new: true,
             can_profile: true,
             alerted: false,
             failure: None,
@@ -158,8 +161,7 @@ impl Canary {
         if stamps != self.stamps {
             // A new process is sure to run the new code, and owes no pause for the old one's crashes.
             self.client = client(&self.name, &self.model, self.tvm_lib.as_deref(), &self.outbox);
-            (self.stamps, self.can_profile) = (stamps, true);
-            self.report(Kind::Notice, "its files have changed, and are loaded again");
+            (self.stamps, self.is_new, self.can_profile) = (stamps, true, true);
         }
         let Err(error) = self.measure() else {
             self.failure = None;
@@ -180,7 +182,10 @@ impl Canary {
 
     fn measure(&mut self) -> Result<()> {
         if !self.client.is_running() {
-            self.client.load(&self.model)?;
+            let description = self.client.load(&self.model)?;
+            if std::mem::take(&mut self.is_new) {
+                self.report(Kind::Notice, &format!("loaded ({description})"));
+            }
         }
         let (runs, budget) = match self.model.runs {
             Some(runs) => (runs.0, Duration::MAX),

@@ -23,8 +23,8 @@
 //!
 //! The crate owns every reference count, checks every dtype, shape and length, lends no Rust
 //! memory to a kernel, and lets no panic into TVM. The runtime and the modules that it loads are
-//! native code, trusted like any library that a program links: run one that may crash in a process
-//! of its own.
+//! native code, trusted like any library that a program links, and some of their functions believe
+//! whatever address or index they are given. Run a module that may crash in a process of its own.
 //!
 //! TVM's executors are not thread-safe, so a [`Function`], [`Module`], [`Tensor`] or [`Model`]
 //! stays on the thread that got it. A [`Runtime`] may go anywhere.

@@ -60,7 +60,7 @@ fn ruff() -> Result<()> {
 fn mypy() -> Result<()> {
     python("mypy --strict --cache-dir=target/mypy agent/python/src")?;
     // These import TVM and the conda client, which live in environments of their own.
-    let scripts = "agent/python/examples tests/xtask/src";
+    let scripts = "agent/python/examples tests/e2e/fixtures/tvm_models.py tests/xtask/src";
     python(&format!("mypy --strict --cache-dir=target/mypy --ignore-missing-imports {scripts}"))
 }
 

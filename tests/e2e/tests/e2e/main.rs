@@ -3,5 +3,6 @@
 mod collect;
 mod devices;
 mod host;
+mod models;
 mod support;
 mod xla_dump;

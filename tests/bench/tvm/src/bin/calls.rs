@@ -31,8 +31,11 @@ fn compare(name: &str, contenders: [&dyn Fn() -> f64; 4]) {
         }
     }
     let [ours, untyped, tuple, packed] = best;
-    let ratios = [ours, untyped].map(|time| time / tuple.min(packed));
-    println!("{name:<24}{ours:>9.2}{untyped:>9.2}{tuple:>12.2}{packed:>13.2}   {ratios:.2?}");
+    let [ratio, untyped_ratio] = [ours, untyped].map(|time| time / tuple.min(packed));
+    println!(
+        "{name:<24}{ours:>9.2}{untyped:>9.2}{tuple:>12.2}{packed:>13.2}\
+         {ratio:>9.2}{untyped_ratio:>9.2}   at most 1"
+    );
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -42,7 +45,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     let tvm = Runtime::load_from(runtime)?;
     tvm.load_module(testing)?;
     let both = |name| (tvm.global(name).unwrap(), Function::get_global(name).unwrap());
-    println!("ns per call                 typed  dynamic  call_tuple  call_packed   ours / theirs");
+    println!("{:27}{:<17}{:<27}ours / their best", "", "ours", "the tvm-ffi crate");
+    println!(
+        "{:<24}{:>9}{:>9}{:>12}{:>13}{:>9}{:>9}   target",
+        "ns per call", "typed", "dynamic", "call_tuple", "call_packed", "typed", "dynamic"
+    );
 
     let (ours, theirs) = both("testing.add_one");
     let int = |result: tvm_ffi::Result<tvm_ffi::Any>| i64::try_from(result.unwrap()).unwrap();

@@ -31,6 +31,7 @@ fn measure(name: &str, call: impl Fn(u32) -> Value) -> u64 {
 fn main() -> Result<(), Box<dyn Error>> {
     let tvm = Runtime::load_from(std::env::args().nth(1).ok_or("expected the runtime's folder")?)?;
     println!("\n{:<38}{:>12}{:>14}", tvm.to_string(), "allocations", "memory");
+    println!("  {:<36}{:>12}{:>14}", "target", "0 if scalar", format!("< {FLAT_KIB} KiB"));
 
     let attribute = tvm.global("runtime.GetDeviceAttr")?;
     let add = tvm.function(|args| Ok(args.get::<i64>(0)? + args.get::<i64>(1)?))?;
