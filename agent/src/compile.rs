@@ -22,7 +22,7 @@ pub fn start(config: &Config, sources: &Sources) -> Result<()> {
         sources.spawn("ingest", move |cx| server.serve(cx))?;
     }
     if let Some(dir) = &config.xla_dump_dir {
-        let watcher = dump::Watcher::new(dir, None)?;
+        let watcher = dump::Watcher::new(dir, config.spool.as_deref())?;
         sources.spawn("xla-dump", move |cx| watcher.run(cx))?;
     }
     Ok(())

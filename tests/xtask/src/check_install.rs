@@ -1,12 +1,13 @@
 //! `cargo xtask check-install`: installs outside the checkout as users do, and runs the main job.
+//!
+//! It compiles with the Rust that `rust-version` names, so it also checks that claim.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use emberwire_e2e::root;
-use serde_json::Value;
 
 use crate::demo::{self, Programs};
 use crate::shell::{self, Progress};
@@ -15,7 +16,7 @@ use crate::{dist, install, tools};
 const PACKAGES: [&str; 2] = ["emberwire-agent", "emberwire"];
 
 pub fn run() -> Result<()> {
-    install::all(&[tools::PYTHON, tools::TVM_FFI, tools::LEVEL_ZERO])?;
+    install::all(&[tools::PYTHON, tools::TVM_FFI, tools::LEVEL_ZERO, tools::RUST_OLDEST])?;
     let scratch = tempfile::tempdir()?;
     let scratch = scratch.path();
     let hooks = from_wheel(scratch)?;
@@ -27,7 +28,13 @@ pub fn run() -> Result<()> {
             ensure!(found, "the programs in {} gave no {kind} record", prefix.display());
         }
     }
+    // The programs leave some of the core's features off.
+    let mut check = oldest_cargo();
+    check.args(["check", "--locked", "--package=emberwire-core", "--all-features"]);
+    Progress::of("Checking every feature of the core", |progress| progress.run(&mut check))?;
+    let rust = tools::RUST_OLDEST.title;
     println!("\nInstalled from git, from packages and from the wheel, each did the main job.");
+    println!("All of it was compiled with {rust}.");
     Ok(())
 }
 
@@ -37,6 +44,8 @@ fn from_wheel(scratch: &Path) -> Result<PathBuf> {
     let mut pip = Command::new(tools::TVM_FFI.dir().join("bin/python"));
     pip.args(["-m", "pip", "install", "--no-index", "emberwire", "--find-links"]).arg(wheels);
     shell::read(pip.arg("--target").arg(&site))?;
+    let wanted = format!("emberwire-{}.dist-info/licenses/LICENSE", env!("CARGO_PKG_VERSION"));
+    require_files(&site, &["emberwire/py.typed", &wanted])?;
     Ok(site)
 }
 
@@ -63,6 +72,7 @@ fn from_crates(scratch: &Path) -> Result<PathBuf> {
     for name in &names {
         let file = format!("package/{name}-{}.crate", env!("CARGO_PKG_VERSION"));
         shell::read(Command::new("tar").current_dir(scratch).args(["-xzf", &file]))?;
+        require_files(&unpacked(name), &["LICENSE", "README.md"])?;
         patches += &format!("{name}.path = {:?}\n", unpacked(name));
     }
     let config = scratch.join("patches.toml");
@@ -78,18 +88,28 @@ fn from_crates(scratch: &Path) -> Result<PathBuf> {
 
 /// A debug build shows just as well whether a file is missing, in a fraction of the time.
 fn cargo_install(scratch: &Path, prefix: &Path) -> Command {
-    let mut cargo = emberwire_e2e::cargo();
-    cargo.current_dir(scratch).env("CARGO_PROFILE_DEV_DEBUG", "false");
-    cargo.args(["install", "--debug", "--root"]).arg(prefix);
-    cargo.arg("--target-dir").arg(scratch.join("target"));
+    let mut cargo = oldest_cargo();
+    cargo.current_dir(scratch).args(["install", "--debug", "--root"]).arg(prefix);
     cargo
+}
+
+fn oldest_cargo() -> Command {
+    let mut cargo = emberwire_e2e::cargo_of(&tools::RUST_OLDEST.dir().join("bin"));
+    cargo.env("CARGO_TARGET_DIR", root().join("target/check-install"));
+    cargo.envs([("CARGO_PROFILE_DEV_DEBUG", "false"), ("CARGO_INCREMENTAL", "0")]);
+    cargo
+}
+
+fn require_files(package: &Path, files: &[&str]) -> Result<()> {
+    for file in files {
+        ensure!(package.join(file).is_file(), "{} lacks {file}", package.display());
+    }
+    Ok(())
 }
 
 /// The workspace's packages that are not marked `publish = false`.
 fn published() -> Result<Vec<String>> {
-    let args = ["metadata", "--format-version=1", "--no-deps"];
-    let metadata: Value = serde_json::from_slice(&shell::read(emberwire_e2e::cargo().args(args))?)?;
-    let packages = metadata["packages"].as_array().context("cargo metadata lists no packages")?;
+    let packages = shell::cargo_packages(&["--no-deps"])?;
     let published = packages.iter().filter(|package| package["publish"].is_null());
     Ok(published.filter_map(|package| package["name"].as_str()).map(str::to_owned).collect())
 }

@@ -1,11 +1,13 @@
 //! `cargo xtask dist`: release archives for x86-64 and aarch64 Linux, built on x86-64.
 
-use std::fmt::Write;
+mod cross_check;
+mod notices;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use emberwire_e2e::root;
 
 use crate::shell::{self, Progress};
@@ -28,7 +30,7 @@ pub fn run() -> Result<()> {
         fs::remove_dir_all(&out)?;
     }
     let [x86, arm] = [archive("x86_64", &out)?, archive("aarch64", &out)?];
-    Progress::of("Decoding the aarch64 agent's frames on x86-64", |_| cross_check(&x86, &arm))?;
+    Progress::of("Decoding aarch64's frames on x86-64", |_| cross_check::run(&x86, &arm))?;
     wheel(&out)?;
     for staged in [x86, arm] {
         fs::remove_dir_all(staged)?;
@@ -55,6 +57,7 @@ fn archive(arch: &str, out: &Path) -> Result<PathBuf> {
     for (from, to) in EXTRAS {
         shell::run(Command::new("cp").arg("-R").arg(root().join(from)).arg(staged.join(to)))?;
     }
+    fs::write(staged.join("THIRD-PARTY.txt"), notices::of(&BINARIES, &target(arch))?)?;
     // One at a time, so that the agent gets none of the features that the host tools ask for.
     for binary in BINARIES {
         fs::copy(build(arch, binary)?, staged.join(binary))?;
@@ -68,7 +71,7 @@ fn archive(arch: &str, out: &Path) -> Result<PathBuf> {
 /// Builds with conda-forge's toolchain, whose old glibc lets the result run on old systems.
 fn build(arch: &str, package: &str) -> Result<PathBuf> {
     let bin = tools::RUST_CROSS.dir().join("bin");
-    let target = format!("{arch}-unknown-linux-gnu");
+    let target = target(arch);
     let tool = |name: &str| bin.join(format!("{arch}-conda-linux-gnu-{name}"));
     let key = target.replace('-', "_");
     let target_dir = root().join("target/cross");
@@ -89,32 +92,6 @@ fn build(arch: &str, package: &str) -> Result<PathBuf> {
     Ok(target_dir.join(target).join(profile).join(package))
 }
 
-/// The aarch64 agent replays a CSV under QEMU, and the x86-64 tools must get its rows back.
-fn cross_check(x86: &Path, arm: &Path) -> Result<()> {
-    const ROWS: usize = 500;
-    let scratch = tempfile::tempdir()?;
-    let [csv, native, foreign] = ["in.csv", "x86.ew", "arm.ew"].map(|f| scratch.path().join(f));
-    let mut rows = String::from("time,device,temperature_gpu_c,power_w\n");
-    for row in 0..ROWS {
-        let (minute, second, wave) = (row / 60, row % 60, (row as f64 / 9.0).sin());
-        // The temperature takes the codec's short path, and the power its escape for any f64.
-        let values = format!("{:.1},{}", 60.0 + 20.0 * wave, 40.0 + wave);
-        writeln!(rows, "2026-01-01T00:{minute:02}:{second:02}Z,0000:03:00.0,{values}")?;
-    }
-    fs::write(&csv, rows)?;
-
-    let emberwire = || Command::new(x86.join("emberwire"));
-    shell::read(emberwire().arg("encode").arg(&csv).arg("-o").arg(&native))?;
-    let mut agent = Command::new(tools::QEMU_USER.dir().join("usr/bin/qemu-aarch64-static"));
-    agent.arg("-L").arg(tools::RUST_CROSS.dir().join("aarch64-conda-linux-gnu/sysroot"));
-    agent.arg(arm.join("emberwire-agent")).args(["run", "--interval=1ms", "--node=unnamed"]);
-    shell::read(agent.arg("--replay").arg(&csv).arg("--to").arg(&foreign))?;
-
-    let decode = |capture| {
-        shell::read(emberwire().args(["decode", "--strict", "--format=csv"]).arg(capture))
-    };
-    let (expected, decoded) = (decode(native)?, decode(foreign)?);
-    ensure!(decoded.iter().filter(|byte| **byte == b'\n').count() == 1 + ROWS, "rows are missing");
-    ensure!(decoded == expected, "the rows differ from those that were sent");
-    Ok(())
+fn target(arch: &str) -> String {
+    format!("{arch}-unknown-linux-gnu")
 }

@@ -42,7 +42,7 @@ enum Task {
     },
     /// Build the archives for x86-64 and aarch64 Linux, and the Python wheel
     Dist,
-    /// Install from git, from packages and from the wheel, and run the demo with each
+    /// Install from git and from packages with the oldest supported Rust, and run the demo with each
     CheckInstall,
 }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
 use tempfile::NamedTempFile;
 
 /// Runs `command` with our own stdout and stderr.
@@ -22,6 +23,13 @@ pub fn read(command: &mut Command) -> Result<Vec<u8>> {
     let stderr = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "`{}` failed:\n{}", describe(command), stderr.trim_end());
     Ok(output.stdout)
+}
+
+/// The packages that `cargo metadata ARGS` describes.
+pub fn cargo_packages(args: &[&str]) -> Result<Vec<Value>> {
+    let json = read(emberwire_e2e::cargo().args(["metadata", "--format-version=1"]).args(args))?;
+    let mut metadata: Value = serde_json::from_slice(&json)?;
+    serde_json::from_value(metadata["packages"].take()).context("cargo metadata lists no packages")
 }
 
 /// Whether `program` is on the `PATH`.

@@ -117,6 +117,12 @@ pub const RUST_CROSS: &Tool = &Tool {
     ]),
 };
 
+pub const RUST_OLDEST: &Tool = &Tool {
+    name: "rust-oldest",
+    title: concat!("Rust ", env!("CARGO_PKG_RUST_VERSION")),
+    recipe: Recipe::Conda(&[concat!("rust=", env!("CARGO_PKG_RUST_VERSION"))]),
+};
+
 pub const QEMU_USER: &Tool = &Tool {
     name: "qemu-user",
     title: "QEMU for aarch64 programs",
@@ -131,7 +137,7 @@ pub const FOR_TESTS: &[&Tool] = &[TVM_FFI, TVM_CLASSIC, PYTHON, LEVEL_ZERO, DEBI
 pub const FOR_DIST: &[&Tool] = &[PYTHON, RUST_CROSS, QEMU_USER];
 
 pub fn all() -> impl Iterator<Item = &'static Tool> {
-    FOR_TESTS.iter().copied().chain([CARGO_DENY, RUST_CROSS, QEMU_USER])
+    FOR_TESTS.iter().copied().chain([CARGO_DENY, RUST_CROSS, RUST_OLDEST, QEMU_USER])
 }
 
 pub fn names() -> PossibleValuesParser {

@@ -1,8 +1,12 @@
 //! End-to-end tests of the real binaries: one module for each topic, linked once.
 
 mod collect;
+mod compile_rig;
 mod devices;
+mod hooks;
 mod host;
 mod models;
+mod ingest;
 mod support;
 mod xla_dump;
+mod xla_watch;

@@ -4,15 +4,12 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use emberwire_schema::pb::xla::PassMetrics;
 use emberwire_schema::xla::dump::{self, Cause};
 use emberwire_schema::xla::key;
 
-pub const METADATA: &str = include_str!("../../fixtures/xla-dump/module_0669.metadata.textproto");
+use crate::compile_rig::metric;
 
-pub fn metric(pass: &PassMetrics, key: &str) -> Option<i64> {
-    pass.kv_metrics.iter().find(|metric| metric.key == key).map(|metric| metric.value)
-}
+pub const METADATA: &str = include_str!("../../fixtures/xla-dump/module_0669.metadata.textproto");
 
 /// Writes the two files of a module, as XLA does.
 pub fn write_module(dir: &Path, id: u32, name: &str, metadata: &str) -> PathBuf {
