@@ -1,21 +1,24 @@
 //! The settings of `run`, from flags and from a TOML file.
 
-use std::fmt::Display;
+mod value;
+
 use std::fs;
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use clap::{ArgMatches, Args, FromArgMatches};
+use emberwire_core::{MAX_BATCH, MAX_FRAME, MIN_FRAME};
 use emberwire_io::Link;
 use emberwire_schema::text::printable;
-use serde::{Deserialize, Deserializer, de};
+use serde::Deserialize;
 
+use self::value::{NodeName, SpoolSize, Within, links};
+pub use self::value::{Period, from_text};
 use crate::devices::Celsius;
 use crate::model::{Input, ModelSettings};
-use crate::uplink::{ClockTrust, Size};
+use crate::uplink::ClockTrust;
 
 /// Each field is both a flag and a key of the file, under one name.
 ///
@@ -35,11 +38,11 @@ pub struct Config {
 
     /// This box's name [default: the name in the key file, or else the host name]
     #[arg(long, value_name = "NAME")]
-    pub node: Option<String>,
+    pub node: Option<NodeName>,
 
     /// Most samples in a frame [default: as many as come within --max-delay, up to 60]
     #[arg(long, value_name = "N")]
-    pub batch: Option<u16>,
+    pub batch: Option<Within<1, { MAX_BATCH as usize }>>,
 
     /// Longest that a record waits for its frame to fill [default: 10s]
     #[arg(long, value_name = "TIME")]
@@ -47,11 +50,11 @@ pub struct Config {
 
     /// Most bytes in a frame [default: 1200 if every link is UDP, else 256]
     #[arg(long, value_name = "BYTES")]
-    pub frame_size: Option<usize>,
+    pub frame_size: Option<Within<MIN_FRAME, MAX_FRAME>>,
 
     /// Protect compile logs on one-way links with this share of parity frames
     #[arg(long, value_name = "PERCENT")]
-    pub parity: Option<u8>,
+    pub parity: Option<Within<0, 100>>,
 
     /// Seal every frame with this node's key
     #[arg(long, value_name = "FILE")]
@@ -63,7 +66,7 @@ pub struct Config {
 
     /// Most that the spool holds. Beyond that its oldest frames go [default: 64MiB]
     #[arg(long, value_name = "SIZE")]
-    pub spool_limit: Option<Size>,
+    pub spool_limit: Option<SpoolSize>,
 
     /// Longest that an unacknowledged frame stays unsynced [default: 10s]
     #[arg(long, value_name = "TIME")]
@@ -181,62 +184,6 @@ impl Config {
     }
 }
 
-/// A length of time as people write it: `250ms`, `10s`, `1h 30m`. At most a year.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Period(pub Duration);
-
-impl FromStr for Period {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        // The limit keeps every deadline that is worked out from a period in range.
-        const YEAR: Duration = Duration::from_secs(366 * 24 * 3600);
-        match humantime::parse_duration(text) {
-            Ok(period) if period <= YEAR => Ok(Self(period)),
-            Ok(_) => Err("longer than a year".into()),
-            Err(_) => Err("expected a number and a unit, such as 250ms, 10s or 5m".into()),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Period {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        from_text(deserializer)
-    }
-}
-
-/// Reads a string of the file as its flag would be read.
-pub fn from_text<'de, D, T>(deserializer: D) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: FromStr<Err: Display>,
-{
-    String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
-}
-
-/// Reads one link, or a list of them.
-fn links<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Link>, D::Error> {
-    struct Links;
-
-    impl<'de> de::Visitor<'de> for Links {
-        type Value = Vec<Link>;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("a link in quotes, or a list of them")
-        }
-
-        fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<Link>, E> {
-            Ok(vec![text.parse().map_err(E::custom)?])
-        }
-
-        fn visit_seq<A: de::SeqAccess<'de>>(self, mut texts: A) -> Result<Vec<Link>, A::Error> {
-            let texts = std::iter::from_fn(|| texts.next_element::<String>().transpose());
-            texts.map(|text| text?.parse().map_err(de::Error::custom)).collect()
-        }
-    }
-    deserializer.deserialize_any(Links)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -277,8 +224,22 @@ mod tests {
 
     #[test]
     fn a_bad_value_names_its_line() {
-        let complaint = complaint("count = 3\ninterval = \"soon\"\n");
-        assert!(complaint.starts_with("line 2,") && complaint.contains("250ms"), "{complaint}");
+        for (setting, line, cause) in [
+            ("interval = 'soon'", 2, "250ms"),
+            ("max-delay = 0.5", 2, "a number and a unit"),
+            ("batch = 0", 2, "from 1 to 1024"),
+            ("frame-size = 9000", 2, "from 64 to 1400"),
+            ("parity = '25%'", 2, "from 0 to 100"),
+            ("node = ''", 2, "1 to 64 bytes"),
+            ("spool-limit = 64", 2, "at least 16KiB"),
+            ("clock = 'ntp'", 2, "`auto` or `synced`"),
+            ("to = [\n'-',\n'udp://host',\n]", 4, "has no port"),
+            ("[[model]]\npath = 'a.so'\nruns = 0", 4, "from 1 to"),
+        ] {
+            let complaint = complaint(&format!("count = 3\n{setting}\n"));
+            let is_named = complaint.starts_with(&format!("line {line},"));
+            assert!(is_named && complaint.contains(cause), "{complaint}");
+        }
     }
 
     #[test]

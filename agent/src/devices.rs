@@ -25,7 +25,7 @@ use crate::config::Config;
 use crate::schedule::{Grid, Shutdown};
 use crate::source::Sources;
 
-/// How long the first round waits for Level Zero to start.
+/// How long a run of `--count` rounds, which should all be whole, waits for Level Zero to start.
 const FIRST_PATIENCE: Duration = Duration::from_secs(10);
 /// The least that a later round waits for it. At the default interval no round is missed.
 const PATIENCE: Duration = Duration::from_millis(800);
@@ -50,9 +50,12 @@ pub fn start(config: &Config, sysfs: &Sysfs, monitor: &Monitor, sources: &Source
     })?;
 
     let (mut rounds, sysfs, monitor) = (rounds, sysfs.clone(), monitor.clone());
+    let is_counted = config.count.is_some();
     sources.spawn("devices", move |cx| {
         let mut roster = Roster::new(limits);
-        monitor.snapshot(Duration::ZERO, FIRST_PATIENCE);
+        if is_counted {
+            monitor.snapshot(Duration::ZERO, FIRST_PATIENCE);
+        }
         while let Some(at) = rounds.next(&cx.shutdown) {
             let snapshot = monitor.snapshot(Duration::ZERO, PATIENCE.max(interval / 2));
             roster.report(at, &snapshot, census::read(&snapshot, &sysfs), &cx.outbox);

@@ -1,9 +1,7 @@
 //! Messages on stderr, limited so that a repeating fault cannot fill a disk.
 
-use std::collections::BTreeMap;
 use std::fmt::Arguments;
 use std::io::{self, Write};
-use std::panic::Location;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -14,18 +12,22 @@ const REFILL: Duration = Duration::from_secs(60);
 
 /// Prints a line on stderr, like `eprintln!`, unless this call site has been printing too much.
 macro_rules! say {
-    ($($format:tt)*) => { $crate::log::limited(format_args!($($format)*)) };
+    ($($format:tt)*) => {{
+        static SITE: $crate::log::Site = $crate::log::Site::new(None);
+        $crate::log::limited(&SITE, format_args!($($format)*))
+    }};
 }
 pub(crate) use say;
 
+/// What one place in the code may still print.
+pub type Site = Mutex<Option<Allowance>>;
+
 /// What [`say!`] expands to.
-#[track_caller]
-pub fn limited(message: Arguments<'_>) {
-    static SITES: Mutex<BTreeMap<&Location<'_>, Allowance>> = Mutex::new(BTreeMap::new());
+pub fn limited(site: &Site, message: Arguments<'_>) {
     let now = Instant::now();
-    let mut sites = SITES.lock().unwrap_or_else(PoisonError::into_inner);
-    let spent = sites.entry(Location::caller()).or_insert(Allowance::new(now)).spend(now);
-    drop(sites);
+    let mut allowance = site.lock().unwrap_or_else(PoisonError::into_inner);
+    let spent = allowance.get_or_insert(Allowance::new(now)).spend(now);
+    drop(allowance);
     match spent {
         Some(0) => write(message),
         Some(held) => write(format_args!("{message} ({held} like this were not shown)")),
@@ -40,7 +42,7 @@ pub fn write(message: Arguments<'_>) {
 }
 
 /// A token bucket, kept as the time at which it will be full again.
-struct Allowance {
+pub struct Allowance {
     full_at: Instant,
     held_back: u64,
 }

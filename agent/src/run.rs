@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use crate::config::Config;
 use crate::devices::levelzero::{Mode, Monitor};
 use crate::devices::sysfs::Sysfs;
+use crate::log::say;
 use crate::schedule::Shutdown;
 use crate::source::Sources;
 use crate::uplink::Uplink;
@@ -40,6 +41,9 @@ fn start_sources(config: &Config, sources: &Sources) -> Result<()> {
     }
     compile::start(config, sources)?;
     model::start(config, sources)?;
+    if config.model.is_empty() {
+        say!("TVM is not loaded: no model is configured");
+    }
     let sysfs = Sysfs::open(config.sysfs_root.as_deref())?;
     let monitor = Monitor::start(Mode::Sysman, sysfs.clone(), sources.outbox().clone())?;
     match &config.grpc_socket {

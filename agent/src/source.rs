@@ -14,6 +14,8 @@ use crate::schedule::Shutdown;
 /// How long sources get to finish. One that is stuck in the kernel must not hold up the flush.
 const GRACE: Duration = Duration::from_secs(2);
 
+type BoxedSource = Box<dyn FnOnce(&Context) -> Result<()> + Send>;
+
 /// What every source is given.
 #[derive(Clone)]
 pub struct Context {
@@ -62,6 +64,11 @@ impl Sources {
         name: &str,
         source: impl FnOnce(&Context) -> Result<()> + Send + 'static,
     ) -> Result<()> {
+        self.spawn_boxed(name, Box::new(source))
+    }
+
+    /// Not generic, so that the program holds one copy of it.
+    fn spawn_boxed(&self, name: &str, source: BoxedSource) -> Result<()> {
         let (context, report) = (self.context.clone(), self.report.clone());
         let panicked = anyhow!("the {name} thread panicked");
         let body = move || {

@@ -22,7 +22,6 @@ use emberwire_io::uplink::NodeId;
 use emberwire_io::{Endpoint, Link};
 use emberwire_schema::Body;
 use settings::Settings;
-pub use settings::Size;
 use shared::{LaneState, Shared, State};
 
 use crate::config::Config;

@@ -6,7 +6,7 @@ use super::levelzero::Snapshot;
 use super::readings::Readings;
 use super::sysfs::Sysfs;
 
-/// Most devices that are sampled: with the host, the wire format's 64.
+/// Most devices that are sampled beside the host.
 pub const MAX_DEVICES: usize = 63;
 
 /// One device in one round.

@@ -53,6 +53,11 @@ impl Default for Snapshot {
 }
 
 impl Snapshot {
+    /// Whether the first worker has neither answered nor failed yet.
+    pub fn is_starting(&self) -> bool {
+        self.outage == Some(Outage::Silent) && self.runtime.is_none()
+    }
+
     /// Withdraws all readings. A lost device stays lost, and if no driver starts, all are.
     fn fail(&mut self, outage: Outage) {
         for report in &mut self.devices {

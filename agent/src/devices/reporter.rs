@@ -62,7 +62,7 @@ impl Reporter {
 pub struct Roster {
     limits: Limits,
     members: BTreeMap<String, Member>,
-    /// The last one sent. `None` before the first round, whose devices have not "attached".
+    /// The last one sent. `None` until Level Zero has had its say: what it starts with has not "attached".
     inventory: Option<v1::Inventory>,
     kernel: String,
 }
@@ -98,7 +98,7 @@ impl Roster {
             }
         }
         let inventory = self.take_inventory(snapshot);
-        if self.inventory.as_ref() != Some(&inventory) {
+        if !snapshot.is_starting() && self.inventory.as_ref() != Some(&inventory) {
             outbox.send_at(at, Body::Inventory(inventory.clone()));
             self.inventory = Some(inventory);
         }

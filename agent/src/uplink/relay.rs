@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use emberwire_core::{Anchor, Clock, Millis};
 use emberwire_io::uplink::{NodeId, spooled_node};
-use emberwire_io::{Directory, Endpoint, Item, Link, Source, SourceOptions, udp};
+use emberwire_io::{Directory, Endpoint, Item, Link, SourceOptions, Stream, udp};
 use emberwire_schema::Record;
 use emberwire_schema::text::printable;
 
@@ -65,14 +65,14 @@ pub fn start(
             options.allow_unsealed || keys.is_some(),
             "relaying from {link} needs a key file, or anyone could send"
         );
-        let (source, relay) = (Source::open(link, &options)?, relay.clone());
+        let (source, relay) = (Stream::open(link, &options)?, relay.clone());
         shared.limit_sleep(POLL.as_millis() as u32);
         sources.spawn("relay", move |context| pass_on(source, &relay, context))?;
     }
     Ok(())
 }
 
-fn pass_on(mut source: Source, relay: &Mutex<Relay>, context: &Context) -> Result<()> {
+fn pass_on(mut source: Stream, relay: &Mutex<Relay>, context: &Context) -> Result<()> {
     loop {
         if context.shutdown.is_requested() {
             source.stop();

@@ -1,26 +1,23 @@
 //! What the configuration says about encoding and spooling, checked and with its defaults.
 
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use emberwire_core::{Anchor, MAX_BATCH, MAX_FRAME, MAX_NAME, MIN_FRAME};
+use emberwire_core::Anchor;
 use emberwire_io::uplink::{NodeId, SpoolOptions};
 use emberwire_io::{Directory, EncodeOptions, Endpoint, Keys, Link};
 use emberwire_schema::UnixMillis;
-use serde::{Deserialize, Deserializer};
 
 use super::shared::Shared;
 use crate::cli::Usage;
-use crate::config::{Config, from_text};
+use crate::config::Config;
 
 const MAX_DELAY: Duration = Duration::from_secs(10);
 /// The default batch is what comes within the delay, up to this.
 const LARGEST_DEFAULT_BATCH: u128 = 60;
 const STREAM_FRAME: usize = 256;
 const DATAGRAM_FRAME: usize = 1200;
-const SMALLEST_SPOOL: u64 = 16 << 10;
 
 pub struct Settings {
     pub node: String,
@@ -42,19 +39,20 @@ impl Settings {
         let batch = per_delay.unwrap_or(u128::MAX).clamp(1, LARGEST_DEFAULT_BATCH) as u16;
 
         let mut encode = EncodeOptions::default();
-        encode.batch = config.batch.unwrap_or(batch);
+        encode.batch = config.batch.map_or(batch, |samples| samples.0 as u16);
         encode.max_delay = Some(millis(max_delay));
-        encode.parity = config.parity.unwrap_or(0);
+        encode.parity = config.parity.map_or(0, |percent| percent.0 as u8);
         encode.tagged = config.to.iter().any(is_udp) || !config.relay.is_empty();
         let frame_size = if config.to.iter().all(is_udp) { DATAGRAM_FRAME } else { STREAM_FRAME };
-        encode.frame_size = config.frame_size.unwrap_or(frame_size);
+        encode.frame_size = config.frame_size.map_or(frame_size, |bytes| bytes.0);
         encode.keys = config.key_file.as_deref().map(Keys::load).transpose()?;
 
         let mut spool_options = SpoolOptions::default();
         spool_options.limit = config.spool_limit.map_or(spool_options.limit, |size| size.0);
         spool_options.sync_every =
             config.spool_sync.map_or(spool_options.sync_every, |period| millis(period.0));
-        let named = config.node.clone().or_else(|| encode.keys.as_ref()?.node().map(Into::into));
+        let named = config.node.clone().map(|name| name.0);
+        let named = named.or_else(|| encode.keys.as_ref()?.node().map(Into::into));
         let node =
             named.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into());
         Ok(Self { node, encode, spool: config.spool.clone(), spool_options })
@@ -90,45 +88,8 @@ fn check(config: &Config) -> Result<()> {
         "no link to send to: give --to udp://HOST:PORT, a serial URL, a file, or -"
     );
     ensure!(
-        config.node.as_ref().is_none_or(|node| (1..=MAX_NAME).contains(&node.len())),
-        "node must have 1 to {MAX_NAME} bytes"
-    );
-    ensure!(
-        config.batch.is_none_or(|batch| (1..=MAX_BATCH).contains(&batch)),
-        "batch must be from 1 to {MAX_BATCH}"
-    );
-    ensure!(config.parity.is_none_or(|percent| percent <= 100), "parity must be from 0 to 100");
-    let sizes = MIN_FRAME..=MAX_FRAME;
-    ensure!(
-        config.frame_size.is_none_or(|size| sizes.contains(&size)),
-        "frame-size must be from {MIN_FRAME} to {MAX_FRAME}"
-    );
-    ensure!(
-        config.spool_limit.is_none_or(|size| size.0 >= SMALLEST_SPOOL),
-        "spool-limit must be at least 16KiB"
-    );
-    ensure!(
         config.spool.is_none() || config.to.iter().any(|link| link.ack),
         "a spool empties only through acknowledgements: send to a UDP link, or to a serial one with ack=1"
     );
     Ok(())
-}
-
-/// A number of bytes as people write it: `500kB`, `64MiB`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Size(pub u64);
-
-impl FromStr for Size {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let size = text.parse::<bytesize::ByteSize>();
-        size.map(|size| Self(size.0)).map_err(|_| "expected a size such as 500kB or 64MiB".into())
-    }
-}
-
-impl<'de> Deserialize<'de> for Size {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        from_text(deserializer)
-    }
 }

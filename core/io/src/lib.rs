@@ -45,4 +45,4 @@ pub use keys::Keys;
 pub use link::{Endpoint, Link, LinkError};
 pub use receiver::{FrameInfo, Item, Now, Receiver, ReceiverOptions, Stats};
 pub use service::Service;
-pub use source::{Source, SourceOptions};
+pub use source::{Source, SourceOptions, Stream};

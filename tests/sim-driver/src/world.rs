@@ -215,6 +215,7 @@ pub fn suffer(fault: Option<Fault>) -> Outcome {
         }
         Fault::Abort => give_up("aborting, as scripted"),
         Fault::Crash => {
+            leave_no_core_file();
             // SAFETY: both calls take only constants, and the process ends here.
             unsafe {
                 libc::signal(libc::SIGSEGV, libc::SIG_DFL);
@@ -238,7 +239,13 @@ pub fn insist(kept: bool, rule: &str) {
 
 fn give_up(why: &str) -> ! {
     eprintln!("simulated driver: {why}");
+    leave_no_core_file();
     process::abort()
+}
+
+fn leave_no_core_file() {
+    // SAFETY: this request takes one number, and touches no memory.
+    unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0 as libc::c_ulong) };
 }
 
 /// The file that this copy of the driver was loaded from.

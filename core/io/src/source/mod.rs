@@ -6,7 +6,7 @@ mod stream;
 use std::time::Duration;
 
 use emberwire_schema::Record;
-use stream::Stream;
+pub use stream::Stream;
 
 use crate::store::Reader;
 use crate::{Directory, Endpoint, Error, Item, Keys, Link, Stats};

@@ -12,7 +12,8 @@ use crate::{Error, Item, Link, Now, Receiver, ReceiverOptions, Stats};
 /// How often a live receiver is told that time has passed, and how long one wait for input lasts.
 const TICK: Duration = Duration::from_millis(200);
 
-pub(super) struct Stream {
+/// A [`Source`](super::Source) that cannot be a store, for a program that must stay small.
+pub struct Stream {
     name: String,
     input: Input,
     deframer: Box<Deframer>,
@@ -32,6 +33,7 @@ pub(super) struct Stream {
 }
 
 impl Stream {
+    /// As [`Source::open`](super::Source::open), but a directory is an error.
     pub fn open(link: &Link, options: &SourceOptions) -> Result<Self, Error> {
         let mut input = Input::open(link)?;
         let complete = !input.is_live();
@@ -65,6 +67,7 @@ impl Stream {
         })
     }
 
+    /// As [`Source::poll`](super::Source::poll).
     pub fn poll(&mut self, timeout: Duration) -> Result<Item, Error> {
         let mut deadline = None;
         loop {
@@ -90,6 +93,7 @@ impl Stream {
         }
     }
 
+    /// As [`Source::stop`](super::Source::stop).
     pub fn stop(&mut self) {
         if !std::mem::replace(&mut self.ended, true) {
             self.deframer.idle(|scan| self.receiver.handle_scan(scan, self.now));
@@ -97,15 +101,15 @@ impl Stream {
         }
     }
 
-    pub fn is_live(&self) -> bool {
+    pub(super) fn is_live(&self) -> bool {
         self.input.is_live()
     }
 
-    pub fn stats(&self) -> Stats {
+    pub(super) fn stats(&self) -> Stats {
         *self.receiver.stats()
     }
 
-    pub fn progress(&self) -> Option<(u64, u64)> {
+    pub(super) fn progress(&self) -> Option<(u64, u64)> {
         self.input.size().map(|size| (self.consumed.min(size), size))
     }
 

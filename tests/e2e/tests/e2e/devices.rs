@@ -1,10 +1,20 @@
 //! The agent's devices, through real Level Zero loaders and the simulated driver.
 
 mod deploy;
+mod faults;
 mod grpc;
+mod mistakes;
 mod probe;
+mod stream;
+mod watch;
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use emberwire_e2e::tools::Loader;
+use emberwire_e2e::{Run, SimBox, agent_path};
 
 const LOADERS: [Loader; 2] = [Loader::Current, Loader::Legacy];
 
@@ -48,3 +58,16 @@ const TOLD_READINGS: [(&str, f64); 19] = [
     ("pcie_generation", 4.0),
     ("pcie_width", 16.0),
 ];
+
+/// The agent as a user to whom permissions apply, which they do not to root.
+fn unprivileged(sim: &SimBox, subcommand: &str) -> Command {
+    if !rustix::process::geteuid().is_root() {
+        return sim.agent(subcommand);
+    }
+    // Another user may be unable to reach the checkout.
+    Command::new("cp").arg(agent_path()).arg(sim.path("agent")).run().success();
+    fs::set_permissions(sim.path(""), Permissions::from_mode(0o755)).unwrap();
+    let mut agent = sim.agent_at(&sim.path("agent"), subcommand);
+    agent.uid(65534).gid(65534);
+    agent
+}

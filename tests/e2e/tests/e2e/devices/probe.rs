@@ -2,14 +2,13 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use emberwire_e2e::tools::{self, Loader};
-use emberwire_e2e::{Run, SimBox, agent_path, sim_driver};
+use emberwire_e2e::{Run, SimBox, sim_driver};
 use serde_json::Value;
 
-use super::{FIRST, LOADERS, SECOND, TOLD, TOLD_READINGS};
+use super::{FIRST, LOADERS, SECOND, TOLD, TOLD_READINGS, unprivileged};
 
 struct Findings(Value);
 
@@ -236,16 +235,9 @@ fn a_file_that_may_not_be_read_says_so() {
     let sim = SimBox::without_level_zero();
     sim.plug("drm/card0", "0000:00:02.0", &[]);
     sim.sysfs("class/powercap/intel-rapl:0:1", &[("name", "uncore"), ("energy_uj", "5")]);
-    let chmod =
-        |name, mode| fs::set_permissions(sim.path(name), Permissions::from_mode(mode)).unwrap();
-    chmod("sys/class/powercap/intel-rapl:0:1/energy_uj", 0o000);
-    chmod("", 0o755);
-    // Root may read anything, and nobody may be able to reach the checkout.
-    Command::new("cp").arg(agent_path()).arg(sim.path("agent")).run().success();
-    let mut probe = sim.agent_at(&sim.path("agent"), "probe");
-    if rustix::process::geteuid().is_root() {
-        probe.uid(65534).gid(65534);
-    }
+    let energy = sim.path("sys/class/powercap/intel-rapl:0:1/energy_uj");
+    fs::set_permissions(energy, Permissions::from_mode(0o000)).unwrap();
+    let mut probe = unprivileged(&sim, "probe");
     assert_advice(findings(&mut probe).metric("0000:00:02.0", "power_w"), "permission", "root");
 }
 
