@@ -1,5 +1,6 @@
 //! `emberwire collect`: listening on links, and keeping what comes in a store.
 
+mod counters;
 mod key_file;
 mod links;
 mod report;
@@ -17,6 +18,7 @@ use report::Report;
 
 use crate::cli::Usage;
 use crate::console::say;
+use crate::prometheus::{self, Exporter};
 use crate::units::parse_duration;
 use crate::{exposure, stop};
 
@@ -33,6 +35,7 @@ const EXAMPLES: &str = "\
 Examples:
   emberwire collect udp://127.0.0.1:7355 --store store/
   emberwire collect udp://0.0.0.0:7355 --store store/ --key-file fleet.key --max-age 30d
+  emberwire collect udp://127.0.0.1:7355 --store store/ --metrics 127.0.0.1:9464
   emberwire collect serial:///dev/ttyUSB0?baud=9600 udp://[::1]:7355 --store store/";
 
 /// Receive from many nodes, store their frames and acknowledge them
@@ -63,6 +66,8 @@ pub(crate) struct Args {
     /// Start a new segment after this long
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = parse_duration)]
     segment_age: Duration,
+    #[command(flatten)]
+    prometheus: prometheus::Args,
 }
 
 fn parse_size(text: &str) -> Result<u64, &'static str> {
@@ -85,6 +90,8 @@ impl Args {
         options.segment_age =
             self.max_age.map_or(self.segment_age, |age| age.min(self.segment_age));
         (options.max_bytes, options.max_age, options.keys) = (self.max_size, self.max_age, keys);
+        options.records = self.prometheus.needs_records();
+        options.compilations = options.records;
         Ok(options)
     }
 }
@@ -94,7 +101,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         exposure::check(link, args.key_file.is_some(), args.insecure)?;
     }
     let (mut key_file, keys) = KeyFile::open(args.key_file.as_deref())?;
-    let options = args.options(keys)?;
+    let options = args.options(keys.clone())?;
     // The links come first, so that what arrives while the store is opened waits in their queue.
     let mut links = Links::open(&args.links)?;
     let (start, store) = (Instant::now(), args.store.display());
@@ -102,6 +109,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         Directory::claim(&args.store).with_context(|| format!("cannot use the store {store}"))?;
     let mut collector = Collector::open(disk, options, Now::since(start))
         .with_context(|| format!("cannot use the store {store}"))?;
+    let exporter = Exporter::start(&args.prometheus, &args.store, keys)?;
+    exporter.tick(|| counters::page(&collector.counts(), &links))?;
     links.iter().for_each(|link| say!("listening on {}", link.name));
     let mut service = Service::ready(|warning| say!("{warning}"));
 
@@ -111,22 +120,25 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         let timeout = POLL.min(Duration::from_millis(left.try_into().unwrap_or(0)));
         links.deliver(&mut collector, &mut report, start, timeout);
         collector.handle_timeout(Now::since(start));
-        hand_out(&mut collector, &mut links, &mut report);
+        hand_out(&mut collector, &mut links, &mut report, &exporter);
         // A full disk does not starve the watchdog, as a restart would not mend it.
         service.alive();
         if chores_done.elapsed() >= CHORES {
             chores_done = Instant::now();
             if let Some(keys) = key_file.reload(&mut report) {
+                exporter.set_keys(&keys);
                 collector.set_keys(keys, Now::since(start));
             }
-            report.drops(&collector.counts(), &links);
+            let counts = collector.counts();
+            report.drops(&counts, &links);
+            exporter.tick(|| counters::page(&counts, &links))?;
         }
     }
 
     drop(service);
     links.drain(&mut collector, &mut report, start);
     let stored = collector.close(Now::since(start));
-    hand_out(&mut collector, &mut links, &mut report);
+    hand_out(&mut collector, &mut links, &mut report, &exporter);
     report::totals(&collector.counts(), &links);
     links.close();
     ensure!(stored, "the store {store} could not be written to at the end");
@@ -134,13 +146,20 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 }
 
 /// Passes on all that the collector has to say.
-fn hand_out(collector: &mut Collector, links: &mut Links, report: &mut Report) {
+fn hand_out(
+    collector: &mut Collector,
+    links: &mut Links,
+    report: &mut Report,
+    exporter: &Exporter,
+) {
     while let Some((peer, ack)) = collector.poll_ack() {
         links.send(peer, &ack);
     }
     while let Some(item) = collector.pop() {
-        if let Item::Notice(notice) = item {
-            report.notice(&notice);
+        match item {
+            Item::Record(record) => exporter.observe(&record),
+            Item::Notice(notice) => report.notice(&notice),
+            _ => {}
         }
     }
 }

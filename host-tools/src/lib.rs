@@ -26,6 +26,7 @@ mod format;
 mod input;
 mod keygen;
 mod output;
+mod prometheus;
 mod records;
 mod stop;
 mod table;

@@ -123,22 +123,23 @@ pub(super) fn totals(counts: &Counts, links: &Links) {
 
 /// Dropped frames, by the causes in [`Drops::CAUSES`].
 #[derive(Clone, Copy, Default)]
-struct Drops([u64; 9]);
+pub(super) struct Drops([u64; 9]);
 
 impl Drops {
-    const CAUSES: [&str; 9] = [
-        "damaged, forged or of an unknown session",
-        "unsealed",
-        "with a wrong key",
-        "of denied nodes",
-        "repeated or replayed",
-        "of a later version",
-        "for a full table",
-        "for a full queue",
-        "because the store could not be written",
+    /// As a label, and in words.
+    const CAUSES: [(&str, &str); 9] = [
+        ("damaged", "damaged, forged or of an unknown session"),
+        ("unsealed", "unsealed"),
+        ("wrong_key", "with a wrong key"),
+        ("denied", "of denied nodes"),
+        ("repeated", "repeated or replayed"),
+        ("later_version", "of a later version"),
+        ("table_full", "for a full table"),
+        ("queue_full", "for a full queue"),
+        ("unwritten", "because the store could not be written"),
     ];
 
-    fn of(counts: &Counts, links: &Links) -> Self {
+    pub fn of(counts: &Counts, links: &Links) -> Self {
         let received = counts.received;
         Self([
             received.damaged + links.iter().map(|link| link.counts.junk).sum::<u64>(),
@@ -153,10 +154,15 @@ impl Drops {
         ])
     }
 
+    pub fn labelled(self) -> impl Iterator<Item = (&'static str, u64)> {
+        Self::CAUSES.into_iter().map(|(label, _)| label).zip(self.0)
+    }
+
     fn since(self, before: Self) -> Option<String> {
         let new = self.0.into_iter().zip(before.0).map(|(now, before)| now.saturating_sub(before));
         let causes = new.clone().zip(Self::CAUSES).filter(|&(frames, _)| frames > 0);
-        let causes: Vec<_> = causes.map(|(frames, cause)| format!("{frames} {cause}")).collect();
+        let causes: Vec<_> =
+            causes.map(|(frames, (_, cause))| format!("{frames} {cause}")).collect();
         (!causes.is_empty())
             .then(|| format!("dropped {}: {}", count(new.sum(), "frame"), causes.join("; ")))
     }

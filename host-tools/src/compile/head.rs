@@ -27,6 +27,11 @@ impl Head {
         super::passes::nanos(self.duration) as f64
     }
 
+    /// An entry with nothing but this one's stage and duration.
+    pub fn stage_alone(self) -> Vec<u8> {
+        Self { stage: self.stage, duration: self.duration, ..Self::default() }.encode_to_vec()
+    }
+
     pub fn failed(&self) -> bool {
         self.tags.iter().any(|tag| tag.key == tag::ERROR)
     }

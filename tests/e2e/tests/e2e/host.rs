@@ -2,7 +2,11 @@
 
 mod bad_input;
 mod compile;
+mod deploy;
 mod formats;
+mod prometheus;
+mod remote_write;
+mod server;
 mod top;
 
 use std::fs;

@@ -1,0 +1,84 @@
+# A reading may come both from a scrape and from remote write, and a node may move to another
+# collector, so each rule aggregates away `job` and `instance`.
+groups:
+  - name: emberwire-nodes
+    rules:
+      - alert: EmberwireNodeSilent
+        expr: time() - max by (node) (emberwire_node_last_seen_timestamp_seconds) > 300
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.node }} has been silent for {{ $value | humanizeDuration }}"
+
+      - alert: EmberwireDeviceUnhealthy
+        expr: min by (node, hw_id, hw_type) (hw_status{hw_state="ok"}) == 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The {{ $labels.hw_type }} of {{ $labels.hw_id }} on {{ $labels.node }} is unhealthy"
+
+      - alert: EmberwireWrongOutput
+        expr: min by (node, model) (emberwire_inference_output_ok) == 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.model }} on {{ $labels.node }} gives a wrong output"
+
+      - alert: EmberwireDeviceHot
+        expr: max by (node, hw_id) (hw_temperature_celsius) > 90
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.hw_id }} on {{ $labels.node }} is at {{ $value }} °C"
+
+      - alert: EmberwireNodeAlert
+        expr: max by (node, hw_id, alert) (emberwire_alert_active{job!=""}) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.node }} has raised {{ $labels.alert }}"
+
+      - alert: EmberwireWorkerFailing
+        expr: sum by (node) (increase(emberwire_worker_failures_total[15m])) > 2
+        labels: { severity: warning }
+        annotations:
+          summary: "A driver or a model on {{ $labels.node }} keeps crashing or hanging"
+
+      - alert: EmberwireRecordsLost
+        expr: >
+          sum by (node) (rate(emberwire_lost_records_total[15m]))
+          > 0.05 * sum by (node) (rate(emberwire_records_total[15m]))
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.node }} loses more than 5% of its records"
+
+  - name: emberwire-collectors
+    rules:
+      - alert: EmberwireCollectorDown
+        expr: up{job="emberwire"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "The collector at {{ $labels.instance }} cannot be scraped"
+
+      - alert: EmberwireStoreFailing
+        expr: emberwire_store_ok == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The collector at {{ $labels.instance }} cannot write to its store"
+
+      - alert: EmberwireRemoteWriteStalled
+        expr: >
+          rate(emberwire_remote_write_retries_total[5m]) > 0
+          and rate(emberwire_remote_write_samples_total[5m]) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The collector at {{ $labels.instance }} cannot write, and keeps the data in its store"
+
+      # A series starts at its first skip, so one that has just appeared counts too.
+      - alert: EmberwireRemoteWriteSkipping
+        expr: >
+          increase(emberwire_remote_write_skipped_records_total[15m]) > 0
+          or (emberwire_remote_write_skipped_records_total
+          unless emberwire_remote_write_skipped_records_total offset 15m)
+        labels: { severity: warning }
+        annotations:
+          summary: "Remote write skips records of {{ $labels.node }}: {{ $labels.reason }}"
