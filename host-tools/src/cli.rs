@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::console::say;
-use crate::{collect, compile, decode, encode, keygen, stop, top, trace};
+use crate::{collect, compile, decode, encode, inspect, keygen, stop, top, trace};
 
 /// The command was given wrongly, which exits with status 2.
 #[derive(Debug, thiserror::Error)]
@@ -37,6 +37,7 @@ enum Command {
     Encode(encode::Args),
     Collect(collect::Args),
     Top(top::Args),
+    Inspect(inspect::Args),
     #[command(subcommand)]
     Compile(compile::Command),
     Trace(trace::Args),
@@ -71,6 +72,7 @@ fn dispatch(command: Command) -> Result<()> {
         Command::Encode(args) => encode::run(&args),
         Command::Collect(args) => collect::run(&args),
         Command::Top(args) => top::run(&args),
+        Command::Inspect(args) => inspect::run(&args),
         Command::Compile(command) => compile::run(&command),
         Command::Trace(args) => trace::run(&args),
         Command::Keygen(args) => keygen::run(&args),

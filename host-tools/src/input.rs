@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use clap::ValueHint;
 use emberwire_schema::{Body, Record};
 pub(crate) use filter::{Filter, Kind, parse_time};
-use frames::Frames;
+pub(crate) use frames::Frames;
 pub(crate) use import::{CsvArgs, Format, Import};
 use logs::Logs;
 
@@ -47,6 +47,9 @@ pub(crate) struct Options {
     /// Go on reading a store as it grows.
     #[arg(skip)]
     pub follow: bool,
+    /// Describe each frame too.
+    #[arg(skip)]
+    pub frames: bool,
 }
 
 #[allow(clippy::large_enum_variant, reason = "boxing would cost an allocation for each record")]
@@ -178,18 +181,13 @@ impl Input {
         drop(self.progress);
         let name = describe(&self.name);
         let trouble = match &self.origin {
-            Origin::Frames(frames) => frames.trouble().join(", "),
-            Origin::Import(_) => String::new(),
+            Origin::Frames(frames) => frames.trouble(),
+            Origin::Import(_) => Vec::new(),
         };
         if self.read > 0 && self.admitted == 0 {
             say!("{name}: the selection leaves nothing of {}", units::count(self.read, "record"));
         }
-        match trouble.as_str() {
-            "" => {}
-            _ if self.strict => bail!("{name}: {trouble}"),
-            _ => say!("{name}: {trouble}"),
-        }
-        Ok(())
+        report_trouble(name, &trouble, self.strict)
     }
 
     fn show_progress(&mut self) {
@@ -208,7 +206,18 @@ impl Input {
     }
 }
 
-fn describe(name: &str) -> &str {
+/// Says what was damaged or lost, which with `strict` is a failure.
+pub(crate) fn report_trouble(name: &str, trouble: &[String], strict: bool) -> Result<()> {
+    match trouble.join(", ").as_str() {
+        "" => {}
+        trouble if strict => bail!("{name}: {trouble}"),
+        trouble => say!("{name}: {trouble}"),
+    }
+    Ok(())
+}
+
+/// A source's name in messages.
+pub(crate) fn describe(name: &str) -> &str {
     if name == "-" { "standard input" } else { name }
 }
 

@@ -24,6 +24,7 @@ mod encode;
 mod exposure;
 mod format;
 mod input;
+mod inspect;
 mod keygen;
 mod output;
 mod prometheus;

@@ -1,5 +1,6 @@
 //! Putting keyframes and control records together from their pieces, in any order.
 
+use super::Rejection;
 use crate::memory::{self, Buffer, List, Memory};
 use crate::record::MAX_RECORD;
 use crate::wire::packet::Piece;
@@ -30,18 +31,25 @@ impl<M: Memory> Pieces<M> {
     }
 
     /// Adds a piece that is not yet contained. Returns the whole once all its pieces are there.
-    pub fn add<'a>(&mut self, piece: &Piece<'a>, whole: &'a mut M::Record) -> Option<&'a [u8]> {
+    pub fn add<'a>(
+        &mut self,
+        piece: &Piece<'a>,
+        whole: &'a mut M::Record,
+    ) -> Result<Option<&'a [u8]>, Rejection<'static>> {
         let Piece { id, part, last, bytes } = *piece;
         if part == 0 && last {
-            return Some(bytes);
+            return Ok(Some(bytes));
         }
-        let waiting = Waiting { id, part, last, bytes: memory::copy(bytes)? };
+        let waiting =
+            Waiting { id, part, last, bytes: memory::copy(bytes).ok_or(Rejection::Malformed)? };
         memory::push_evicting(&mut self.0, MAX_WAITING, waiting);
 
         let siblings = || self.0.iter().filter(|other| other.id == id);
-        let count = siblings().find(|other| other.last)?.part + 1;
+        let Some(count) = siblings().find(|other| other.last).map(|last| last.part + 1) else {
+            return Ok(None);
+        };
         if siblings().filter(|other| other.part < count).count() < usize::from(count) {
-            return None;
+            return Ok(None);
         }
         whole.clear();
         let fits = (0..count).all(|part| {
@@ -49,6 +57,6 @@ impl<M: Memory> Pieces<M> {
             sibling.is_some_and(|other| whole.append(&other.bytes) && whole.len() <= MAX_RECORD)
         });
         self.0.retain(|other| other.id != id);
-        fits.then_some(whole)
+        if fits { Ok(Some(whole)) } else { Err(Rejection::Malformed) }
     }
 }

@@ -167,7 +167,7 @@ impl<M: Memory> Session<M> {
             self.samples.touch(piece.id);
             return Ok(());
         }
-        match self.keyframe_pieces.add(piece, &mut Default::default()) {
+        match self.keyframe_pieces.add(piece, &mut Default::default())? {
             Some(whole) => self.samples.add_keyframe(piece.id, whole).ok_or(Rejection::Malformed),
             None => Ok(()),
         }
@@ -182,7 +182,7 @@ impl<M: Memory> Session<M> {
             return Err(Rejection::Duplicate);
         }
         let mut buffer = Default::default();
-        let Some(whole) = self.record_pieces.add(piece, &mut buffer) else { return Ok(()) };
+        let Some(whole) = self.record_pieces.add(piece, &mut buffer)? else { return Ok(()) };
         let (at, body) = postcard::take_from_bytes(whole).map_err(|_| Rejection::Malformed)?;
         let (origin, at) = (&self.identity.origin(), Millis(at));
         let result = match postcard::from_bytes::<Record<'_>>(body) {

@@ -70,15 +70,18 @@ impl<'a> Trust<'a> {
         if !sealed && residue != 0 {
             return Err(Rejection::Unverified);
         }
-        match envelope.packet.get(1) {
-            Some(&FORMAT_VERSION) => {}
-            Some(&newer) if newer > FORMAT_VERSION => return Err(Rejection::NewerVersion(newer)),
+        // A sealed catalog of a later version cannot be opened, but its tag tells it from noise.
+        let origin = Catalog::parse_name(envelope.packet)
+            .map(|(origin, _)| origin)
+            .filter(|origin| envelope.header.is_none_or(|(_, tag)| tag == origin.tag()));
+        let origin = match (envelope.packet.get(1), origin) {
+            (Some(&FORMAT_VERSION), Some(origin)) => origin,
+            (Some(&newer), _) if newer > FORMAT_VERSION && (!sealed || origin.is_some()) => {
+                return Err(Rejection::NewerVersion(newer));
+            }
             _ => return Err(Rejection::Unverified),
-        }
-        let (origin, _) = Catalog::parse_name(envelope.packet).ok_or(Rejection::Unverified)?;
-        if envelope.header.is_some_and(|(_, tag)| tag != origin.tag()) {
-            return Err(Rejection::Unverified);
-        } else if !sealed {
+        };
+        if !sealed {
             return Ok(Guard::new(&origin, envelope.form));
         }
         #[cfg(feature = "seal")]

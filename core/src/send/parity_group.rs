@@ -42,8 +42,11 @@ impl<const FRAME: usize, const ROWS: usize> ParityGroup<FRAME, ROWS> {
         self.count >= self.size
     }
 
+    /// A small group fails more often than a large one with the same share, and each failure costs
+    /// the rest of the segment. So a group that is flushed early gets one row beyond its share.
     fn rows_for(&self, fragments: u8) -> usize {
-        (usize::from(fragments) * usize::from(self.percent)).div_ceil(100).max(MIN_ROWS)
+        let share = |count: u8| (usize::from(count) * usize::from(self.percent)).div_ceil(100);
+        (share(fragments) + 1).min(share(self.size)).max(MIN_ROWS)
     }
 
     pub fn add(&mut self, number: u32, flags: u8, fragment: &[u8]) {

@@ -66,9 +66,11 @@ impl<'a> Catalog<'a> {
         }
     }
 
-    /// Reads the part that stays clear in a sealed catalog, and returns the rest.
+    /// Reads the part that stays clear in a sealed catalog, and returns the rest. That part is the
+    /// same in every version.
     pub(crate) fn parse_name(packet: &'a [u8]) -> Option<(Origin<'a>, Reader<'a>)> {
-        let mut reader = Reader(packet.strip_prefix(&[packet::CATALOG, FORMAT_VERSION])?);
+        let mut reader = Reader(packet);
+        reader.array().filter(|&[kind, _version]| kind == packet::CATALOG)?;
         let session = SessionId(u64::from_le_bytes(reader.array()?));
         let node = reader.str().filter(|node| node.len() <= MAX_NAME)?;
         Some((Origin::new(node, session), reader))
@@ -76,7 +78,8 @@ impl<'a> Catalog<'a> {
 
     /// Bytes after the known fields are left for later versions.
     pub(crate) fn parse(packet: &'a [u8]) -> Option<Self> {
-        let (mut origin, mut reader) = Self::parse_name(packet)?;
+        let (mut origin, mut reader) =
+            Self::parse_name(packet).filter(|_| packet.get(1) == Some(&FORMAT_VERSION))?;
         let (flags, now) = (reader.byte()?, Millis(reader.signed()?));
         let clocks = [None, Some(Clock::Estimated), Some(Clock::Unsynced), Some(Clock::Synced)];
         let anchor = match clocks[usize::from(flags & CLOCK)] {

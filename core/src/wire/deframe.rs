@@ -80,7 +80,8 @@ impl Deframer {
         let lines = waiting.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
         let all_text = text_len(waiting) == waiting.len() && waiting.len() >= PROMPT;
         let end = if all_text { waiting.len() } else { lines };
-        if show_text(&waiting[..end], &mut found) < end {
+        // A line feed alone is as likely to be a frame's first COBS code.
+        if self.shown + end > 1 && show_text(&waiting[..end], &mut found) < end {
             self.shown += end;
         }
     }
@@ -93,7 +94,8 @@ impl Deframer {
     fn complete(&self, found: &mut impl FnMut(Scan<'_>) -> bool) {
         let (bytes, buffer) = (&self.pending[..], &mut [0; MAX_FRAME]);
         // Nearly always the bytes are one frame. Unless they begin like text, that is no guess.
-        let whole = (text_len(bytes) == 0).then(|| decode(bytes, buffer)).flatten();
+        let like_text = bytes.first() == Some(&b'\n') || text_len(bytes) > 1;
+        let whole = (!like_text).then(|| decode(bytes, buffer)).flatten();
         let first = match whole {
             Some(frame) if found(Scan::Frame(frame)) => return,
             whole => usize::from(whole.is_some()),
@@ -119,7 +121,11 @@ impl Deframer {
                 latest = Some(start);
             }
         }
-        let before = latest.unwrap_or(bytes.len());
+        // The last guess may lie within a line, which is shown whole all the same.
+        let (before, rest) = bytes.split_at(latest.unwrap_or(bytes.len()));
+        let line_end = rest[..text_len(rest)].iter().rposition(|&byte| byte == b'\n');
+        let ends_in_text = before.last_chunk::<1>().is_some_and(|last| text_len(last) == 1);
+        let before = before.len() + line_end.filter(|_| ends_in_text).map_or(0, |at| at + 1);
         self.report(before, found);
         // Text in the middle of a frame can leave its coding valid.
         self.report_text(before..bytes.len(), found);
@@ -174,9 +180,9 @@ fn likely_starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
     core::iter::once(0).chain(text_ends.flatten()).filter(|&start| start < bytes.len())
 }
 
-/// How many bytes at the front are printable UTF-8, line ends, tabs or escapes.
+/// How many bytes at the front are printable UTF-8, line ends, tabs, backspaces or escapes.
 fn text_len(bytes: &[u8]) -> usize {
-    let control = |&byte: &u8| byte < 0x20 && !b"\n\r\t\x1b".contains(&byte) || byte == 0x7F;
+    let control = |&byte: &u8| byte < 0x20 && !b"\n\r\t\x08\x1b".contains(&byte) || byte == 0x7F;
     let printable = &bytes[..bytes.iter().position(control).unwrap_or(bytes.len())];
     printable.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len())
 }

@@ -21,24 +21,31 @@ impl Frames {
         exposure::check(&link, given.key_file.is_some(), given.insecure)?;
         let mut options = SourceOptions::default();
         options.keys = given.key_file.as_deref().map(Keys::load).transpose()?;
-        options.follow = given.follow;
+        (options.follow, options.frames) = (given.follow, given.frames);
         Ok(Self(Source::open(&link, &options)?))
     }
 
     pub fn next(&mut self) -> Result<Next> {
+        Ok(match self.poll()? {
+            Item::Record(record) => Next::Record(record),
+            Item::End => Next::End,
+            _ => Next::Idle,
+        })
+    }
+
+    /// The next item. Text and notices go to standard error instead.
+    pub fn poll(&mut self) -> Result<Item> {
         loop {
             match self.0.poll(POLL)? {
-                Item::Record(record) => return Ok(Next::Record(record)),
                 Item::Text(text) => {
                     let lines = text.split(['\r', '\n']).filter(|line| !line.is_empty());
                     lines.for_each(|line| {
                         console::line(format_args!("| {}", line.replace('\t', "    ")))
                     });
-                    return Ok(Next::Idle);
+                    return Ok(Item::Idle);
                 }
                 Item::Notice(notice) => say!("{notice}"),
-                Item::End => return Ok(Next::End),
-                _ => return Ok(Next::Idle),
+                item => return Ok(item),
             }
         }
     }
@@ -55,6 +62,11 @@ impl Frames {
 
     pub fn progress(&self) -> Option<(u64, u64)> {
         self.0.progress()
+    }
+
+    /// Frames that had been seen before.
+    pub fn duplicates(&self) -> u64 {
+        self.0.stats().duplicates
     }
 
     /// What was skipped and what is missing, in words.

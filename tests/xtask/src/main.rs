@@ -4,6 +4,7 @@ mod bench;
 mod check_install;
 mod demo;
 mod dist;
+mod fuzz;
 mod install;
 mod shell;
 mod test;
@@ -34,6 +35,15 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Run the fuzz targets, one after the other
+    Fuzz {
+        /// Only these targets
+        #[arg(value_name = "TARGET", value_parser = fuzz::TARGETS)]
+        targets: Vec<String>,
+        /// How long each one runs
+        #[arg(long, default_value_t = 600, value_parser = clap::value_parser!(u32).range(1..))]
+        seconds: u32,
+    },
     /// Install the outside tools of the tests
     Install {
         /// Only these tools
@@ -62,6 +72,7 @@ fn run(task: Task) -> Result<()> {
         Task::Dist => dist::run(),
         Task::CheckInstall => check_install::run(),
         Task::Test { steps } => test::run(&steps),
+        Task::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
         Task::Bench { args } => bench::run(&args),
         Task::Install { tools } if tools.is_empty() => install::all(tools::FOR_TESTS),
         Task::Install { tools: names } => {

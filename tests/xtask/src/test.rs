@@ -8,7 +8,7 @@ use clap::builder::PossibleValuesParser;
 use emberwire_e2e::root;
 
 use crate::tools::{self, Tool};
-use crate::{install, shell};
+use crate::{fuzz, install, shell};
 
 struct Step {
     name: &'static str,
@@ -26,6 +26,7 @@ const STEPS: &[Step] = &[
     Step { name: "clippy", needs: &[], run: clippy },
     Step { name: "rustdoc", needs: &[], run: rustdoc },
     Step { name: "tests", needs: tools::FOR_TESTS, run: tests },
+    Step { name: "fuzz", needs: &[], run: fuzz::check },
 ];
 
 pub fn names() -> PossibleValuesParser {

@@ -4,6 +4,7 @@ mod bad_input;
 mod compile;
 mod deploy;
 mod formats;
+mod inspect;
 mod prometheus;
 mod remote_write;
 mod server;
