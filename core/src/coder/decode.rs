@@ -1,6 +1,6 @@
 //! The decoding direction of the range coder. Any bytes decode to something, without a panic.
 
-use super::{CHANCE_BITS, Chance, Coder, MIN_RANGE};
+use super::{CHANCE_BITS, Chance, Coder, MIN_RANGE, SYMBOL_BITS, choose};
 
 pub(crate) struct RangeDecoder<'a> {
     code: u32,
@@ -50,10 +50,29 @@ impl Coder for RangeDecoder<'_> {
     fn fixed(&mut self, chance: Chance, _: bool) -> bool {
         let bound = (self.range >> CHANCE_BITS) * chance;
         let bit = self.code < bound;
-        self.code -= if bit { 0 } else { bound };
-        self.range = if bit { bound } else { self.range - bound };
+        self.code -= choose(bit, 0, bound);
+        self.range = choose(bit, bound, self.range - bound);
         self.normalise();
         bit
+    }
+
+    #[inline(always)]
+    fn symbol(&mut self, below: impl Fn(u32) -> u32, likely: u32, _: u32) -> u32 {
+        let unit = self.range >> SYMBOL_BITS;
+        let place = (self.code / unit).min((1 << SYMBOL_BITS) - 1);
+        let (mut symbol, mut start, mut end) = (likely, below(likely), below(likely + 1));
+        while place < start {
+            symbol -= 1;
+            (start, end) = (below(symbol), start);
+        }
+        while place >= end {
+            symbol += 1;
+            (start, end) = (end, below(symbol + 1));
+        }
+        self.code -= unit * start;
+        self.range = unit * (end - start);
+        self.normalise();
+        symbol
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! The encoding direction of the range coder.
 
-use super::{CHANCE_BITS, Chance, Coder, MIN_RANGE};
+use super::{CHANCE_BITS, Chance, Coder, MIN_RANGE, SYMBOL_BITS, choose};
 use crate::wire::Put;
 
 /// An encoder between calls. Bytes that were put are final, so a copy of this is a rollback point.
@@ -11,11 +11,12 @@ pub(crate) struct RangeState {
     /// Bytes that a carry may still change: `first`, then 0xFF for each further one.
     held: u32,
     first: u8,
-    carry: bool,
+    /// 1 if `low` has overflowed into the bytes that are held.
+    carry: u8,
 }
 
 impl RangeState {
-    pub const START: Self = Self { low: 0, range: u32::MAX, held: 0, first: 0, carry: false };
+    pub const START: Self = Self { low: 0, range: u32::MAX, held: 0, first: 0, carry: 0 };
     /// All zeros, for state that is set before its first use.
     pub const UNUSED: Self = Self { range: 0, ..Self::START };
 
@@ -36,35 +37,63 @@ impl<'a, P: Put + ?Sized> RangeEncoder<'a, P> {
     }
 
     /// Ends the stream on the fewest bytes, given that the decoder reads zeros past the end.
-    pub fn finish(mut self) {
-        let RangeState { low, range, .. } = self.state;
-        if low.wrapping_neg() < range {
-            self.raise(low.wrapping_neg());
+    pub fn finish(&mut self) {
+        let to_round = self.state.low.wrapping_neg();
+        if to_round < self.state.range {
+            self.raise(to_round);
         } else {
-            self.raise(low.wrapping_neg() & (MIN_RANGE - 1));
+            self.raise(to_round % MIN_RANGE);
             self.shift();
         }
-        self.release();
+        // What is left of `low` is zeros, and one of them pushes out the bytes that are held.
+        self.state.low = 0;
+        self.shift();
     }
 
     #[inline(always)]
-    fn raise(&mut self, by: u32) {
-        let (low, carry) = self.state.low.overflowing_add(by);
+    fn raise(&mut self, start: u32) {
+        let (low, carry) = self.state.low.overflowing_add(start);
         self.state.low = low;
-        self.state.carry |= carry;
+        self.state.carry |= u8::from(carry);
     }
 
+    /// Keeps `range` of the interval, from `start` on.
     #[inline(always)]
-    fn normalise(&mut self) {
+    fn narrow(&mut self, start: u32, range: u32) {
+        self.raise(start);
+        self.state.range = range;
+        if range < MIN_RANGE {
+            self.widen();
+        }
+    }
+
+    /// Every bit of every model comes through here, so a microcontroller keeps a single copy.
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn split(&mut self, chance: Chance, bit: bool) {
+        let bound = (self.state.range >> CHANCE_BITS) * chance;
+        let rest = (bound, self.state.range - bound);
+        if cfg!(not(target_os = "none")) {
+            self.narrow(choose(bit, 0, rest.0), choose(bit, bound, rest.1));
+        } else if bit {
+            self.narrow(0, bound);
+        } else {
+            self.narrow(rest.0, rest.1);
+        }
+    }
+
+    #[inline(never)]
+    fn widen(&mut self) {
         while self.state.range < MIN_RANGE {
             self.state.range <<= 8;
             self.shift();
         }
     }
 
+    #[inline(never)]
     fn shift(&mut self) {
         let top = (self.state.low >> 24) as u8;
-        if top != 0xFF || self.state.carry || self.state.held == 0 {
+        if top != 0xFF || self.state.carry != 0 || self.state.held == 0 {
             self.release();
             self.state.first = top;
         }
@@ -72,35 +101,36 @@ impl<'a, P: Put + ?Sized> RangeEncoder<'a, P> {
         self.state.low <<= 8;
     }
 
-    #[inline]
+    #[inline(always)]
     fn release(&mut self) {
-        let mut byte = self.state.first;
-        for _ in 0..self.state.held {
-            self.out.put(byte.wrapping_add(self.state.carry.into()));
+        let (mut byte, carry) = (self.state.first, core::mem::take(&mut self.state.carry));
+        for _ in 0..core::mem::take(&mut self.state.held) {
+            self.out.put(byte.wrapping_add(carry));
             byte = 0xFF;
         }
-        self.state.held = 0;
-        self.state.carry = false;
     }
 }
 
 impl<P: Put + ?Sized> Coder for RangeEncoder<'_, P> {
     const ENCODES: bool = true;
 
-    #[inline]
+    #[inline(always)]
     fn fixed(&mut self, chance: Chance, bit: bool) -> bool {
-        let bound = (self.state.range >> CHANCE_BITS) * chance;
-        self.raise(if bit { 0 } else { bound });
-        self.state.range = if bit { bound } else { self.state.range - bound };
-        self.normalise();
+        self.split(chance, bit);
         bit
     }
 
-    #[inline]
+    #[inline(always)]
+    fn symbol(&mut self, below: impl Fn(u32) -> u32, _: u32, symbol: u32) -> u32 {
+        let (unit, start) = (self.state.range >> SYMBOL_BITS, below(symbol));
+        self.narrow(unit * start, unit * (below(symbol + 1) - start));
+        symbol
+    }
+
+    #[inline(always)]
     fn plain(&mut self, count: u32, value: u32) -> u32 {
-        self.state.range >>= count;
-        self.raise(self.state.range * value);
-        self.normalise();
+        let range = self.state.range >> count;
+        self.narrow(range * value, range);
         value
     }
 }

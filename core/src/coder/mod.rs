@@ -6,17 +6,17 @@
 
 mod decode;
 mod encode;
-mod magnitude;
 
 pub(crate) use decode::RangeDecoder;
 pub(crate) use encode::{RangeEncoder, RangeState};
-pub(crate) use magnitude::Magnitude;
 
 /// The chance that a bit is set, in 4,096ths.
 pub(crate) type Chance = u32;
 
 pub(crate) const EVEN: Chance = 2048;
 const CHANCE_BITS: u32 = 12;
+/// The symbols of an alphabet share this many bits' worth of chances.
+pub(crate) const SYMBOL_BITS: u32 = 14;
 /// The range is topped up a byte at a time whenever it falls below this.
 const MIN_RANGE: u32 = 1 << 24;
 /// Most plain bits per step, which keeps 12 bits of precision in the range.
@@ -33,13 +33,24 @@ pub(crate) trait Coder {
     /// Codes `count` equally likely bits, at most [`MAX_PLAIN`].
     fn plain(&mut self, count: u32, value: u32) -> u32;
 
+    /// Codes one of many symbols. `below` gives the chances of all symbols before one together: it
+    /// rises strictly, from 0 to 2<sup>[`SYMBOL_BITS`]</sup>. The decoder searches from `likely`.
+    fn symbol(&mut self, below: impl Fn(u32) -> u32, likely: u32, symbol: u32) -> u32;
+
     /// Whether the decoder has run past the end of any real stream. Loops stop on it.
     fn is_dry(&self) -> bool {
         false
     }
 
-    /// Codes a bit, and moves `odds` towards it by one part in 2<sup>`rate`</sup>.
+    /// The value that was just coded in parts. The encoder had it all along, and saves the work.
     #[inline(always)]
+    fn result<T>(&self, given: T, assembled: T) -> T {
+        if Self::ENCODES { given } else { assembled }
+    }
+
+    /// Codes a bit, and moves `odds` towards it by one part in 2<sup>`rate`</sup>.
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn bit(&mut self, odds: &mut impl Adaptive, rate: u32, bit: bool) -> bool {
         let bit = self.fixed(odds.chance(), bit);
         odds.observe(bit, rate, Self::ENCODES);
@@ -47,15 +58,17 @@ pub(crate) trait Coder {
     }
 
     /// Codes the low `count` bits of `value`, highest first.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn bits(&mut self, mut count: u32, value: u32) -> u32 {
+        let given = value & u32::MAX.unbounded_shr(u32::BITS - count);
         let mut coded = 0;
         while count > 0 {
             let take = count.min(MAX_PLAIN);
             count -= take;
             coded = coded << take | self.plain(take, value.wrapping_shr(count) & ((1 << take) - 1));
         }
-        coded
+        self.result(given, coded)
     }
 
     /// Codes the low `count` bits of a 64-bit value.
@@ -65,10 +78,14 @@ pub(crate) trait Coder {
     }
 
     /// Codes any number without a model: its length in seven bits, then all but its top bit.
+    #[inline(never)]
     fn number(&mut self, value: u64) -> u64 {
         match self.bits(7, u64::BITS - value.leading_zeros()).min(u64::BITS).checked_sub(1) {
-            Some(below) => 1 << below | self.wide_bits(below, value),
-            None => 0,
+            Some(below) => {
+                let rest = self.wide_bits(below, value);
+                self.result(value, 1 << below | rest)
+            }
+            None => self.result(value, 0),
         }
     }
 }
@@ -79,23 +96,13 @@ pub(crate) trait Adaptive {
     fn observe(&mut self, bit: bool, rate: u32, encoding: bool);
 }
 
-/// The chance that a bit is set, in 65,536ths.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Odds(pub u16);
-
-impl Odds {
-    pub const EVEN: Self = Self(0x8000);
-}
-
-impl Adaptive for Odds {
-    #[inline(always)]
-    fn chance(&self) -> Chance {
-        Chance::from(self.0 >> 4) | 1
-    }
-
-    #[inline(always)]
-    fn observe(&mut self, bit: bool, rate: u32, _encoding: bool) {
-        self.0 = if bit { self.0 + (!self.0 >> rate) } else { self.0 - (self.0 >> rate) };
+/// Picks by a bit that is hard to predict, which a large processor does best without a branch.
+#[inline(always)]
+pub(crate) fn choose<T>(bit: bool, set: T, clear: T) -> T {
+    match bit {
+        _ if cfg!(not(target_os = "none")) => core::hint::select_unpredictable(bit, set, clear),
+        true => set,
+        false => clear,
     }
 }
 
@@ -114,13 +121,14 @@ mod tests {
     use crate::wire::Writer;
 
     fn script(coder: &mut impl Coder, seed: u64, length: usize) -> u64 {
-        let (mut state, mut digest, mut odds) = (seed, 0u64, Odds::EVEN);
+        let (mut state, mut digest) = (seed, 0u64);
         for _ in 0..length {
             state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
             let coded = match state >> 62 {
                 0 => coder.number(state >> (state >> 8 & 63)),
                 1 => coder.fixed(4095, state >> 20 & 7 != 0).into(),
-                _ => coder.bit(&mut odds, 4, state >> 20 & 15 == 0).into(),
+                2 => coder.symbol(|symbol| symbol * symbol, 90, (state >> 20) as u32 % 128).into(),
+                _ => coder.fixed(256, state >> 20 & 15 == 0).into(),
             };
             digest = digest.wrapping_mul(31).wrapping_add(coded);
         }

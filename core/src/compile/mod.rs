@@ -5,6 +5,7 @@
 
 mod duration;
 mod entry;
+mod magnitude;
 mod metrics;
 mod model;
 mod names;

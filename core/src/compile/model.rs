@@ -75,6 +75,8 @@ pub(crate) struct Model {
     duration: Number,
     /// Whether a pass has the same module and the same parts as the last one.
     usual: Settling,
+    /// Whether fields follow a pass's metrics.
+    unknown: Settling,
     last_parts: u8,
     last_nanos: u64,
     /// The last three names.
@@ -109,12 +111,18 @@ impl Model {
         stage: Number::NEW,
         duration: Number::NEW,
         usual: Settling::NEW,
+        unknown: Settling::NEW,
         last_parts: 0,
         last_nanos: 0,
         recent: 0,
         last_found: Found::FirstGuess,
         last_op: Op::End,
     };
+
+    /// Whether the dictionary is full of words that are no longer used.
+    pub fn is_stale(&self) -> bool {
+        self.dictionary.is_stale()
+    }
 
     /// Codes when an entry was recorded, if that is known apart from its own timestamp.
     pub(super) fn code_time(
@@ -193,7 +201,8 @@ impl Model {
         let parts = flag(HAS_NAME, !pass.name.is_empty())
             | flag(HAS_DURATION, pass.nanos.is_some())
             | flag(HAS_CUSTOM, !pass.custom.is_empty())
-            | flag(HAS_REST, !pass.rest.is_empty());
+            // Once set this stays, since the metrics know best which passes have none.
+            | flag(HAS_REST, !pass.rest.is_empty() || self.last_parts & HAS_REST != 0);
         let usual = parts == self.last_parts && pass.module as i64 == self.module.last;
         if !coder.bit(&mut self.usual, STEADY, usual) {
             if coder.plain(1, (parts != self.last_parts).into()) == 1 {
@@ -221,7 +230,7 @@ impl Model {
             self.text.code_bytes(coder, &mut self.snippets[1], pass.custom, out);
         }
         if parts & HAS_REST != 0 {
-            self.code_rest(coder, last_nanos, Reader(pass.rest), out);
+            self.code_rest(coder, (name, last_nanos), Reader(pass.rest), out);
         }
         out.close(start);
     }
@@ -254,7 +263,7 @@ impl Model {
     fn code_rest(
         &mut self,
         coder: &mut impl Coder,
-        last_nanos: u64,
+        pass: (WordId, u64),
         mut rest: Reader<'_>,
         out: &mut impl Output,
     ) {
@@ -263,7 +272,9 @@ impl Model {
             text: &mut self.text,
             successors: &mut self.successors,
         };
-        self.metrics.code(coder, words, last_nanos, &mut rest, out);
-        self.text.code_bytes(coder, &mut self.snippets[2], rest.0, out);
+        self.metrics.code(coder, words, pass, &mut rest, out);
+        if coder.bit(&mut self.unknown, STEADY, !rest.0.is_empty()) {
+            self.text.code_bytes(coder, &mut self.snippets[2], rest.0, out);
+        }
     }
 }

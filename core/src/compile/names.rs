@@ -2,6 +2,7 @@
 //!
 //! Names recur in a cycle, so a dictionary that evicts would lose each just before it is needed.
 //! This one keeps the first that come. Later ones are spelled each time, and cost only themselves.
+//! When hardly any of its words recur, the encoder starts a new segment.
 
 use super::odds::{LIVELY, Settling};
 use super::proto::Output;
@@ -40,10 +41,17 @@ pub(super) struct Dictionary {
     ends: [u16; 256],
     count: u8,
     kept: Settling,
+    /// Rises with each word that found no room, and falls faster with each that was found.
+    strays: u16,
 }
 
 impl Dictionary {
-    pub const NEW: Self = Self { ends: [0; 256], count: 0, kept: Settling::NEW };
+    pub const NEW: Self = Self { ends: [0; 256], count: 0, kept: Settling::NEW, strays: 0 };
+
+    /// Whether so few words are found that a new segment would soon pay for itself.
+    pub fn is_stale(&self) -> bool {
+        self.strays >= 400
+    }
 
     #[inline]
     fn word<'a>(&self, text: &'a Text, id: WordId) -> &'a [u8] {
@@ -76,6 +84,7 @@ impl Dictionary {
             let width = u8::BITS - self.count.leading_zeros();
             (coder.bits(width, known.unwrap_or(0).into()) as u8, Found::Known)
         };
+        self.strays = self.strays.saturating_sub(4);
         out.put_all(self.word(text, id));
         (id, found)
     }
@@ -92,6 +101,7 @@ impl Dictionary {
             self.count < u8::MAX && coder.bit(&mut self.kept, LIVELY, text.has_room(word.len()));
         let end = text.code_word(coder, word, keep, out);
         if !keep {
+            self.strays = self.strays.saturating_add(1);
             return NO_WORD;
         }
         self.count += 1;

@@ -2,7 +2,8 @@
 //!
 //! All zeros is each one's starting state. So a model is reset with a fill, and costs no flash.
 
-use crate::coder::{Adaptive, Chance, Coder, Magnitude, unzigzag, zigzag};
+use super::magnitude::Magnitude;
+use crate::coder::{Adaptive, Chance, Coder, unzigzag, zigzag};
 
 /// The slowest rate of adaptation, for odds that are nearly constant.
 pub(super) const STEADY: u32 = 7;
@@ -20,12 +21,12 @@ impl Settling {
 }
 
 impl Adaptive for Settling {
-    #[inline(always)]
+    #[inline]
     fn chance(&self) -> Chance {
         Chance::from((self.0 ^ 0x8000) >> 4) | 1
     }
 
-    #[inline(always)]
+    #[inline]
     fn observe(&mut self, bit: bool, slowest: u32, _encoding: bool) {
         /// The rate for each of the first bits: about one over the number seen.
         const RATES: [u8; 8] = [2, 2, 2, 3, 3, 3, 4, 7];

@@ -31,11 +31,8 @@ pub(super) struct Text {
     store: [u8; POOL + RING],
     /// For a hash of the last three bytes: where in the store they were last followed.
     places: [u16; PLACES],
-    /// For each byte below 128: what followed it last.
-    followers: [u8; 128],
     /// Whether the prediction holds, by how well the place has matched, for words and for others.
     matched: [[Settling; LONG as usize + 1]; 2],
-    followed: [Settling; 4],
     /// A binary tree over bytes below 128, for each class of the byte before. Its unused first
     /// node says whether the byte is below 128.
     literals: [[Settling; 128]; 3],
@@ -57,9 +54,7 @@ impl Text {
     pub const NEW: Self = Self {
         store: [0; POOL + RING],
         places: [0; PLACES],
-        followers: [0; 128],
         matched: [[Settling::NEW; LONG as usize + 1]; 2],
-        followed: [Settling::NEW; 4],
         literals: [[Settling::NEW; 128]; 3],
         pool_len: 0,
         ring_len: 0,
@@ -161,7 +156,6 @@ impl Text {
             cursor.run = (0..4).take_while(agrees).count() as u8;
             cursor.source = (cursor.run >= 2).then_some(place);
         }
-        let mut refused = None;
         if let Some(place) = cursor.source {
             let predicted = self.byte(place);
             let odds = &mut self.matched[usize::from(cursor.word)][usize::from(cursor.run & LONG)];
@@ -174,20 +168,12 @@ impl Text {
             cursor.source =
                 (!cursor.word && cursor.run >= 4 && place + 1 < POOL + RING).then_some(place + 1);
             cursor.run = 0;
-            refused = Some(predicted);
         }
         let class = match before {
             b'a' | b'e' | b'i' | b'o' | b'u' => 0,
             b'A'..=b'Z' | b'b'..=b'z' => 1,
             _ => 2,
         };
-        let follower = self.followers[usize::from(before & 127)];
-        if follower != 0
-            && refused != Some(follower)
-            && coder.bit(&mut self.followed[class], STEADY, byte == follower)
-        {
-            return follower;
-        }
         let tree = &mut self.literals[class];
         if !coder.bit(&mut tree[0], STEADY, byte < 128) {
             return 128 | coder.plain(7, (byte & 127).into()) as u8;

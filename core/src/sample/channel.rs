@@ -1,13 +1,19 @@
 //! The model of one metric: a prediction, a miss in sensor steps, and an escape for all else.
 
+use super::cell::Cell;
 use super::keyframe::ChannelKey;
-use super::residual::{Residual, Tracked};
-use super::step::{MAX_DISTANCE, Step};
-use crate::coder::{Chance, Coder, Magnitude, Odds, unzigzag, zigzag};
-use crate::{Absence, Value};
+use super::odds::Tracked;
+use super::residual::{Past, Residual, signed};
+use super::size::code_size;
+use super::step::Step;
+use crate::coder::{Chance, Coder, EVEN};
 
 /// The chance that a miss needs more than the short path.
 const UNUSUAL: Chance = 48;
+/// The chance that a value off the grid is off by one unit, which is rounding.
+const ROUNDED: Chance = 3456;
+/// The usual exponent of how far off any other is.
+const OFF_GRID: u32 = 4;
 
 /// How a channel's next value is predicted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,57 +30,6 @@ pub(crate) enum Predictor {
 
 impl Predictor {
     pub const ALL: [Self; 4] = [Self::Last, Self::Equal, Self::Follow, Self::Trend];
-}
-
-/// A [`Value`] in twelve bytes rather than sixteen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(C, packed(4))]
-pub(crate) struct Cell {
-    pub bits: i64,
-    /// The four absences, then [`Self::SCALED`] and [`Self::FLOAT`].
-    pub kind: u8,
-}
-
-impl Cell {
-    pub const SCALED: u8 = 4;
-    pub const FLOAT: u8 = 5;
-    pub const UNKNOWN: Self = Self { bits: 0, kind: 0 };
-
-    #[inline]
-    pub fn new(value: Value) -> Self {
-        match value {
-            Value::Absent(why) => Self { bits: 0, kind: why as u8 },
-            Value::Scaled(bits) => Self { bits, kind: Self::SCALED },
-            Value::Float(bits) => Self { bits: bits as i64, kind: Self::FLOAT },
-        }
-    }
-
-    #[inline]
-    pub fn value(self) -> Value {
-        match self.kind {
-            Self::SCALED => Value::Scaled(self.bits),
-            Self::FLOAT => Value::Float(self.bits as u64),
-            1 => Value::Absent(Absence::Unsupported),
-            2 => Value::Absent(Absence::NoPermission),
-            3 => Value::Absent(Absence::DriverError),
-            _ => Value::Absent(Absence::Unknown),
-        }
-    }
-
-    /// How far this is above `other`, if both are scaled and near enough for the short path.
-    #[inline]
-    pub fn minus(self, other: Self) -> Option<i32> {
-        let difference = self.bits.wrapping_sub(other.bits);
-        let near = difference.unsigned_abs() < u64::from(MAX_DISTANCE);
-        (self.kind == Self::SCALED && other.kind == Self::SCALED && near)
-            .then_some(difference as i32)
-    }
-
-    #[inline]
-    fn plus(self, difference: i32) -> Self {
-        let difference = if self.kind == Self::SCALED { difference } else { 0 };
-        Self { bits: self.bits.wrapping_add(difference.into()), kind: self.kind }
-    }
 }
 
 /// What the metric before this one did in the same sample.
@@ -95,11 +50,11 @@ pub(crate) struct Channel {
     pub residual: Residual,
     /// Whether a value lies exactly where the step says.
     pub on_grid: Tracked,
-    trend: i32,
+    /// The last move.
+    pub trend: i32,
     step: Step,
     /// The 16ths that were cut from the last value, as far as known.
     phase: u8,
-    predictor: Predictor,
 }
 
 impl Channel {
@@ -110,29 +65,20 @@ impl Channel {
         trend: 0,
         step: Step::UNIT,
         phase: 0,
-        predictor: Predictor::Last,
     };
 
-    /// Starts a frame.
+    /// Starts a frame whose first coded sample is `ahead` samples after the keyframe's.
     #[inline]
-    pub fn reset(&mut self, key: &ChannelKey) {
+    pub fn reset(&mut self, key: &ChannelKey, ahead: u32) {
         self.last = key.base;
+        if key.predictor == Predictor::Trend {
+            self.last = key.base.plus(key.trend.wrapping_mul(ahead.wrapping_sub(1) as i32));
+        }
         self.residual.reset(&key.residual);
         self.on_grid.reset(key.on_grid);
-        self.trend = 0;
+        self.trend = key.trend;
         self.step = key.step;
         self.phase = 8;
-        self.predictor = key.predictor;
-    }
-
-    #[inline(always)]
-    pub fn predict(&self, predictor: Predictor, neighbour: Neighbour) -> Cell {
-        match predictor {
-            Predictor::Last => self.last,
-            Predictor::Equal => neighbour.value,
-            Predictor::Follow => self.last.plus(neighbour.moved),
-            Predictor::Trend => self.last.plus(self.trend),
-        }
     }
 
     /// Codes the next value. The encoder passes the step that it would like to use from here on.
@@ -140,27 +86,53 @@ impl Channel {
     pub fn code(
         &mut self,
         coder: &mut impl Coder,
-        rate: u32,
-        neighbour: Neighbour,
+        (key, rate): (&ChannelKey, u32),
+        neighbour: &mut Neighbour,
         step: Step,
         value: Cell,
-    ) -> Neighbour {
-        let first = self.residual.is_first();
-        let predicted = self.predict(self.predictor, neighbour);
-        let value = if self.residual.code_hit(coder, rate, value == predicted) {
-            predicted
-        } else {
-            let miss = value.minus(predicted);
-            if predicted.kind == Cell::SCALED && self.code_path(coder, step, miss.is_some()) {
-                predicted.plus(self.code_miss(coder, rate, first, predicted, miss.unwrap_or(0)))
-            } else {
-                code_escape(coder, predicted, value)
-            }
+    ) {
+        let (last, past) = (self.last, self.residual.past);
+        let (first, scaled) = (past == Past::Nothing, last.kind == Cell::SCALED);
+        let near = value.minus(last);
+        let mut moved = near.unwrap_or(0);
+        let expected = match key.predictor {
+            _ if !scaled => 0,
+            Predictor::Last if past == Past::Leap => self.code_return(coder, moved),
+            Predictor::Last => 0,
+            Predictor::Equal => neighbour.value.minus(last).unwrap_or(0),
+            Predictor::Follow => neighbour.moved,
+            Predictor::Trend => self.trend,
         };
-        let moved = value.minus(self.last).unwrap_or(0);
-        self.trend = if first { 0 } else { moved };
-        self.last = value;
-        Neighbour { value, moved }
+        let hit = if scaled { near == Some(expected) } else { value == last };
+        let coded = if self.residual.code_hit(coder, rate, hit) {
+            moved = expected;
+            last.plus(expected)
+        } else if !scaled || !self.code_path(coder, step, near.is_some()) {
+            moved = 0;
+            value.code(coder, last)
+        } else {
+            let (predicted, miss) = (last.plus(expected), moved.wrapping_sub(expected));
+            let miss = self.code_miss(coder, (key, rate), first, predicted.bits, miss);
+            moved = coder.result(moved, expected.wrapping_add(miss));
+            last.plus(moved)
+        };
+        let value = coder.result(value, coded);
+        *neighbour = Neighbour { value, moved };
+        if !first {
+            self.trend = moved;
+        }
+        if scaled && value.kind < Cell::SCALED && past != Past::Gap {
+            self.residual.past = Past::Gap;
+        } else {
+            self.last = value;
+        }
+    }
+
+    /// Codes whether the value goes back to where it leapt from, and returns the move to expect.
+    #[inline]
+    fn code_return(&self, coder: &mut impl Coder, moved: i32) -> i32 {
+        let back = self.trend.wrapping_neg();
+        if coder.fixed(EVEN, moved.abs_diff(back) < back.unsigned_abs() / 4) { back } else { 0 }
     }
 
     /// Codes whether the short path is taken, and any change of step.
@@ -169,7 +141,7 @@ impl Channel {
         if !coder.fixed(UNUSUAL, !short || step != self.step) {
             return true;
         }
-        let short = coder.plain(1, short.into()) == 1;
+        let short = coder.fixed(EVEN, short);
         if short {
             self.step = Step::new(coder.number(step.sixteenths().into()) as u32);
         }
@@ -180,17 +152,26 @@ impl Channel {
     fn code_miss<C: Coder>(
         &mut self,
         coder: &mut C,
-        rate: u32,
+        (key, rate): (&ChannelKey, u32),
         first: bool,
-        predicted: Cell,
+        predicted: i64,
         miss: i32,
     ) -> i32 {
-        let count = if C::ENCODES { self.step.count(miss.unsigned_abs()) as i32 } else { 0 };
-        let steps = self.residual.code_miss(coder, rate, first, count * miss.signum());
+        let to_zero = i64::from(miss) == predicted.wrapping_neg();
+        if !first && predicted != 0 && coder.bit(&mut self.residual.zero, rate, to_zero) {
+            return (predicted as i32).wrapping_neg();
+        }
+        let count = if C::ENCODES { self.step.count(miss.unsigned_abs()) } else { 0 };
+        let steps = signed(miss < 0, count);
+        let steps = if first {
+            self.residual.code_first(coder, &key.residual, steps)
+        } else {
+            self.residual.code_later(coder, rate, predicted == 0, steps)
+        };
         if self.step == Step::UNIT {
             return steps;
         }
-        let phase = self.step.phase(predicted.bits).unwrap_or(self.phase);
+        let phase = self.step.phase(predicted).unwrap_or(self.phase);
         let exact = steps.wrapping_mul(self.step.sixteenths() as i32).wrapping_add(phase.into());
         let off = miss.wrapping_sub(exact >> 4);
         if coder.bit(&mut self.on_grid, rate, off == 0) {
@@ -199,27 +180,9 @@ impl Channel {
         }
         // The nearer the exact value was to a whole one, the likelier that it crossed it.
         let below = coder.fixed(3848 - 240 * (exact & 15) as Chance, off < 0);
-        let odds = [Odds(0x2800), Odds(0xC000), Odds::EVEN];
-        let size = Magnitude { centre: 0, odds }.code(coder, rate, off.unsigned_abs()) as i32;
         self.phase = if below { 15 } else { 0 };
-        (exact >> 4).wrapping_add(if below { size.wrapping_neg() } else { size })
+        let off = off.unsigned_abs();
+        let off = if coder.fixed(ROUNDED, off == 1) { 1 } else { code_size(coder, OFF_GRID, off) };
+        (exact >> 4).wrapping_add(signed(below, off))
     }
-}
-
-/// Codes any value in full.
-#[cold]
-fn code_escape(coder: &mut impl Coder, predicted: Cell, value: Cell) -> Cell {
-    let kind = coder.bits(3, value.kind.into()) as u8;
-    let bits = match kind {
-        Cell::SCALED => unzigzag(coder.number(zigzag(value.bits))),
-        Cell::FLOAT => {
-            // Floats that follow each other share their top, and short ones end in zeros.
-            let from = if predicted.kind == Cell::FLOAT { predicted.bits } else { 0 };
-            let changed = (value.bits ^ from) as u64;
-            let zeros = coder.bits(3, (changed.trailing_zeros() / 8).min(7)) * 8;
-            (coder.number(changed >> zeros) << zeros) as i64 ^ from
-        }
-        _ => 0,
-    };
-    Cell { bits, kind }
 }

@@ -1,6 +1,7 @@
 //! The keyframe: the state from which every sample frame of one epoch starts.
 
-use super::channel::{Cell, Predictor};
+use super::cell::Cell;
+use super::channel::Predictor;
 use super::residual::ResidualKey;
 use super::step::Step;
 use crate::Millis;
@@ -30,12 +31,22 @@ pub(crate) struct Keyframe {
 }
 
 impl Keyframe {
-    pub const NEW: Self =
-        Self { first: 0, at: Millis(0), period: 0, stride: 1, timing: ResidualKey::NEW };
+    /// All zeros, for before the first keyframe.
+    pub const UNUSED: Self = Self {
+        first: 0,
+        at: Millis(0),
+        period: 0,
+        stride: 0,
+        timing: ResidualKey { first: 0, later: [0; 3] },
+    };
 
     /// How fast odds adapt within a frame: faster while the keyframe has little experience.
     pub fn rate(&self) -> u32 {
-        if self.first < 16 { 3 } else { 5 }
+        match self.first {
+            ..16 => 3,
+            16..200 => 4,
+            _ => 5,
+        }
     }
 
     pub fn write(&self, out: &mut impl Put) {
@@ -50,7 +61,7 @@ impl Keyframe {
     pub fn read(reader: &mut Reader<'_>) -> Option<Self> {
         let (first, at) = (reader.narrow()?, Millis(reader.signed()?));
         let (period, stride) = (reader.signed()?.try_into().ok()?, reader.narrow::<u16>()?);
-        let mut key = Self { first, at, period, stride: stride >> 1, ..Self::NEW };
+        let mut key = Self { first, at, period, stride: stride >> 1, ..Self::UNUSED };
         key.timing = key.read_odds(stride & 1 == 1, reader)?;
         Some(key)
     }
@@ -81,6 +92,8 @@ pub(crate) struct ChannelKey {
     pub base: Cell,
     pub step: Step,
     pub predictor: Predictor,
+    /// The move from one sample to the next. It travels only if the predictor needs it.
+    pub trend: i32,
     pub residual: ResidualKey,
     pub on_grid: u8,
 }
@@ -90,6 +103,7 @@ impl ChannelKey {
         base: Cell::UNKNOWN,
         step: Step::UNIT,
         predictor: Predictor::Last,
+        trend: 0,
         residual: ResidualKey::NEW,
         on_grid: ON_COMMON_GRID,
     };
@@ -122,6 +136,9 @@ impl ChannelKey {
         if self.step_code() == EXPLICIT_STEP {
             out.put_varint(u64::from(self.step.sixteenths()) << 4 | u64::from(self.on_grid));
         }
+        if self.predictor == Predictor::Trend {
+            out.put_signed(self.trend.into());
+        }
         key.write_odds(&self.residual, out);
     }
 
@@ -139,7 +156,9 @@ impl ChannelKey {
             None => reader.varint().map(|both| ((both >> 4) as u32, both as u8 & 15))?,
         };
         let predictor = Predictor::ALL[usize::from(head >> 3 & 3)];
+        let trend =
+            if predictor == Predictor::Trend { reader.signed()?.try_into().ok()? } else { 0 };
         let residual = key.read_odds(head & QUIET != 0, reader)?;
-        Some(Self { base, step: Step::new(step), predictor, residual, on_grid })
+        Some(Self { base, step: Step::new(step), predictor, trend, residual, on_grid })
     }
 }

@@ -2,12 +2,16 @@
 //!
 //! Both travel explicitly, so nothing here is part of the wire format.
 
-use super::channel::{Cell, Channel, Neighbour, Predictor};
+use super::cell::Cell;
+use super::channel::{Channel, Neighbour, Predictor};
 use super::keyframe::ChannelKey;
+use super::size::exponent;
 use super::step::Step;
 
 /// Bits that a new step must have saved before it is used.
-const CONVINCING: u8 = 12;
+const CONVINCING: u8 = 8;
+/// Most bits that one move counts for, since any two moves of a counter look like one step.
+const MOST_PER_MOVE: u32 = 4;
 /// The same for a coarser step while the present one still fits.
 const COMPELLING: u8 = 160;
 /// Added to the doubt for each distance off the grid. One on the grid takes 1 away.
@@ -45,34 +49,34 @@ impl Learner {
         if self.step.sixteenths().abs_diff(self.candidate.sixteenths()) <= 16 {
             self.step = self.candidate;
         }
-        let mut best = (Predictor::Last, self.costs[0] - self.costs[0] / 8);
+        let mut best = (Predictor::Last, self.costs[0] - self.costs[0] / 4);
         for (predictor, cost) in Predictor::ALL.into_iter().zip(self.costs) {
             if cost.saturating_add(16) < best.1 {
                 best = (predictor, cost);
             }
         }
         let (residual, on_grid) = (channel.residual.key(stride), channel.on_grid.level());
-        ChannelKey { base, step: self.step, predictor: best.0, residual, on_grid }
+        let trend = base.minus(channel.last).unwrap_or(0);
+        ChannelKey { base, step: self.step, predictor: best.0, trend, residual, on_grid }
     }
 
-    /// Scores each predictor on a value that `channel` is about to code.
+    /// Learns from a value that `channel` has yet to code.
     #[inline]
-    pub fn score(&mut self, channel: &Channel, neighbour: Neighbour, value: Cell) {
-        let step_bits = (self.step.sixteenths() >> 4 | 1).ilog2();
-        for (cost, predictor) in self.costs.iter_mut().zip(Predictor::ALL) {
-            let predicted = channel.predict(predictor, neighbour);
-            let bits = match value.minus(predicted) {
-                _ if value == predicted => 0,
-                Some(miss) => 3 + (miss.unsigned_abs() >> step_bits | 1).ilog2(),
-                None => 32,
-            };
+    pub fn observe(&mut self, channel: &Channel, neighbour: &mut Neighbour, value: Cell) {
+        let moved = value.minus(channel.last).unwrap_or(0);
+        let apart = value.minus(neighbour.value).unwrap_or(i32::MAX);
+        let misses = [moved, apart, moved - neighbour.moved, moved.wrapping_sub(channel.trend)];
+        *neighbour = Neighbour { value, moved };
+        let step_bits = exponent(self.step.sixteenths() >> 4);
+        for (cost, miss) in self.costs.iter_mut().zip(misses) {
+            let bits = if miss == 0 { 0 } else { 2 + exponent(miss.unsigned_abs() >> step_bits) };
             *cost = *cost - (*cost >> 6) + bits as u16 * 16;
         }
+        self.learn_step(moved);
     }
 
-    /// Learns from how far the value moved since the sample before.
     #[inline]
-    pub fn observe(&mut self, moved: i32) {
+    fn learn_step(&mut self, moved: i32) {
         let distance = moved.unsigned_abs();
         if distance == 0 {
             return;
@@ -105,7 +109,7 @@ impl Learner {
                 let whole = self.candidate.sixteenths() >> 4;
                 let exact = count * self.candidate.sixteenths() == distance * 16;
                 let saved = (whole | 1).ilog2().saturating_sub(if exact { 0 } else { 2 });
-                self.evidence = self.evidence.saturating_add(saved as u8);
+                self.evidence = self.evidence.saturating_add(saved.min(MOST_PER_MOVE) as u8);
                 self.travel(count as i32 * moved.signum(), moved);
             }
             Err(remainder) => {
@@ -132,7 +136,8 @@ impl Learner {
 }
 
 /// The number of steps in `distance`, or else how far off the grid it is, in 16ths.
-#[inline]
+#[cfg_attr(target_os = "none", inline(never))]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn fit(step: Step, distance: u32) -> Result<u32, u32> {
     let sixteenths = step.sixteenths();
     if distance * 16 < sixteenths / 2 {
@@ -141,6 +146,10 @@ fn fit(step: Step, distance: u32) -> Result<u32, u32> {
     let count = step.count(distance);
     let off = (count * sixteenths).abs_diff(distance * 16);
     // Cutting to whole units moves a reading by up to one, and an inexact step adds to that.
-    let slack = if sixteenths < 12 * 16 { 0 } else { (16 + count.min(64) * 4).min(sixteenths / 8) };
+    let slack = if sixteenths < 7 * 16 {
+        0
+    } else {
+        (16 + count.min(64) * 4).min((sixteenths / 8).max(14))
+    };
     if off <= slack { Ok(count) } else { Err(off) }
 }

@@ -1,11 +1,13 @@
 //! The layout of a sample frame's payload, and reading one.
 
 use super::MAX_BATCH;
-use super::channel::{Cell, Channel, Neighbour};
+use super::cell::Cell;
+use super::channel::{Channel, Neighbour};
 use super::keyframe::{ChannelKey, Keyframe};
+use super::size::code_size;
 use super::step::Step;
 use super::timing::Timing;
-use crate::coder::{Chance, Coder, Magnitude, Odds, RangeDecoder};
+use crate::coder::{Chance, Coder, RangeDecoder};
 use crate::{Absence, MAX_METRICS, Millis, Value};
 
 /// Most bytes that ending a frame adds: its last flag, and the coder's ending.
@@ -13,6 +15,8 @@ pub(crate) const MAX_CLOSING: usize = 3;
 
 /// The chance that a frame starts where frames of the usual size would put it.
 const REGULAR: Chance = 3968;
+/// The usual exponent of how far any other frame starts from there.
+const SHIFT: u32 = 3;
 
 /// What a frame codes besides its channels: where it starts, its times, and where it ends.
 #[derive(Clone, Copy, Debug)]
@@ -34,8 +38,7 @@ impl FrameModel {
             usual
         } else {
             let early = coder.fixed(3072, offset < usual);
-            let mut size = Magnitude { centre: 48, odds: [Odds::EVEN; 3] };
-            let distance = size.code(coder, 4, offset.abs_diff(usual));
+            let distance = code_size(coder, SHIFT, offset.abs_diff(usual));
             if early { usual.wrapping_sub(distance) } else { usual.wrapping_add(distance) }
         };
         self.timing.reset(key, offset.max(1));
@@ -62,6 +65,7 @@ pub(crate) fn read_frame(
     let coder = &mut RangeDecoder::new(payload);
     let mut frame = FrameModel::NEW;
     let offset = frame.start(coder, key, slot, 0);
+    frame.timing.residual.reset_later(&key.timing);
     let index = key.first.wrapping_add(offset);
     if !wanted(index) {
         return None;
@@ -71,7 +75,8 @@ pub(crate) fn read_frame(
     let values = values.get_mut(..keys.len())?;
     for (key, value) in keys.iter().zip(&mut *values) {
         let mut channel = Channel::NEW;
-        channel.reset(key);
+        channel.reset(key, offset.max(1));
+        channel.residual.reset_later(&key.residual);
         channels.push(channel).ok()?;
         *value = key.base.value();
     }
@@ -79,10 +84,10 @@ pub(crate) fn read_frame(
     loop {
         let mut at = key.at;
         if offset != 0 || frame.count != 0 {
-            at = frame.timing.code(coder, rate, at);
+            at = frame.timing.code(coder, key, at);
             let mut neighbour = Neighbour::NONE;
-            for (channel, value) in channels.iter_mut().zip(&mut *values) {
-                neighbour = channel.code(coder, rate, neighbour, Step::UNIT, Cell::UNKNOWN);
+            for ((channel, key), value) in channels.iter_mut().zip(keys).zip(&mut *values) {
+                channel.code(coder, (key, rate), &mut neighbour, Step::UNIT, Cell::UNKNOWN);
                 *value = neighbour.value.value();
             }
         }

@@ -1,7 +1,7 @@
 //! The model of sample times: a period, and jitter around it.
 
 use super::keyframe::Keyframe;
-use super::residual::Residual;
+use super::residual::{Past, Residual};
 use crate::Millis;
 use crate::coder::{Chance, Coder, unzigzag, zigzag};
 
@@ -12,24 +12,25 @@ const FAR: Chance = 16;
 #[derive(Clone, Copy, Debug)]
 struct Period {
     millis: i32,
-    /// Whether the last interval was far from it.
-    doubted: bool,
+    /// Whether it would outlast an interval that is far from it.
+    trusted: bool,
 }
 
 impl Period {
-    fn new(millis: i32) -> Self {
-        Self { millis, doubted: millis == 0 }
+    const fn new(millis: i32) -> Self {
+        Self { millis, trusted: millis != 0 }
     }
 
     /// Returns whether the interval was near the period.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn observe(&mut self, interval: i64) -> bool {
         let interval = i32::try_from(interval).unwrap_or(0);
         let near = interval.abs_diff(self.millis) <= self.millis.unsigned_abs() / 4;
-        if !near && self.doubted {
+        if !near && !self.trusted {
             self.millis = interval;
         }
-        self.doubted = !near && !self.doubted;
+        self.trusted = near || !self.trusted;
         near
     }
 }
@@ -43,11 +44,8 @@ pub(crate) struct Timing {
 }
 
 impl Timing {
-    pub const NEW: Self = Self {
-        residual: Residual::NEW,
-        last: Millis(0),
-        period: Period { millis: 0, doubted: true },
-    };
+    pub const NEW: Self =
+        Self { residual: Residual::UNUSED, last: Millis(0), period: Period::new(0) };
 
     /// Starts a frame whose first coded sample is `ahead` samples after the keyframe's.
     pub fn reset(&mut self, key: &Keyframe, ahead: u32) {
@@ -58,16 +56,18 @@ impl Timing {
     }
 
     #[inline]
-    pub fn code(&mut self, coder: &mut impl Coder, rate: u32, at: Millis) -> Millis {
-        let first = self.residual.is_first();
+    pub fn code(&mut self, coder: &mut impl Coder, key: &Keyframe, at: Millis) -> Millis {
+        let (first, rate) = (self.residual.past == Past::Nothing, key.rate());
         let predicted = self.last.0.wrapping_add(self.period.millis.into());
         let miss = at.0.wrapping_sub(predicted);
         let miss = if self.residual.code_hit(coder, rate, miss == 0) {
             0
         } else if coder.fixed(FAR, miss.unsigned_abs() >= 1 << 20) {
             unzigzag(coder.number(zigzag(miss)))
+        } else if first {
+            self.residual.code_first(coder, &key.timing, miss as i32).into()
         } else {
-            self.residual.code_miss(coder, rate, first, miss as i32).into()
+            self.residual.code_later(coder, rate, false, miss as i32).into()
         };
         let at = Millis(predicted.wrapping_add(miss));
         if !first {
@@ -87,7 +87,7 @@ pub(crate) struct PeriodLearner {
 }
 
 impl PeriodLearner {
-    pub const NEW: Self = Self { period: Period { millis: 0, doubted: true }, drift: 0 };
+    pub const NEW: Self = Self { period: Period::new(0), drift: 0 };
 
     pub fn period(&self) -> i32 {
         self.period.millis

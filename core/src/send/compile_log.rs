@@ -126,7 +126,8 @@ impl<const FRAME: usize> Sender<FRAME> {
         let mut outlet = self.session.outlet(now, sink);
         let new_segment = !log.in_segment
             || log.fragments.segment_bytes >= SEGMENT_BYTES
-            || now >= log.segment_ends;
+            || now >= log.segment_ends
+            || log.model.is_stale();
         if new_segment {
             log.end_block(&mut outlet);
             log.model = Model::NEW;

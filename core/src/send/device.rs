@@ -1,33 +1,40 @@
 //! One device's encoder: its open frame, and when to start a new keyframe.
 
+use super::Outlet;
 use super::session::{self, REPEAT_FRAMES};
-use super::{Outlet, Pieces};
 use crate::coder::{Coder, RangeEncoder, RangeState};
 use crate::sample::{
     Cell, Channel, ChannelKey, FrameModel, Keyframe, Learner, MAX_CLOSING, Neighbour,
-    PeriodLearner, write_description,
+    PeriodLearner, Residual, write_description,
 };
-use crate::wire::Put;
-use crate::wire::packet::SampleHead;
+use crate::wire::packet::{KEYFRAME, Piece, SampleHead};
+use crate::wire::{Put, Writer};
 use crate::{Describe, Error, Millis, Role, Value};
 
 /// A keyframe is replaced early once the encoder has seen this many times more samples than when
 /// it was made, because by then it knows much more.
 const EXPERIENCE_GAIN: u32 = 12;
 /// The first keyframe knows nothing, and is replaced after this many samples.
-const FIRST_LESSON: u32 = 20;
+const FIRST_LESSON: u32 = 10;
+/// The frames at the end of an epoch from which a sender of single samples learns.
+const LESSONS: u8 = 12;
 
-#[derive(Clone, Copy)]
 struct Track {
     key: ChannelKey,
     channel: Channel,
     learner: Learner,
 }
 
+impl Track {
+    const NEW: Self = Self { key: ChannelKey::NEW, channel: Channel::NEW, learner: Learner::NEW };
+}
+
 /// The encoder state of one device, from [`Sender::device`](crate::Sender::device).
 pub struct Device<D, const METRICS: usize, const FRAME: usize = 256> {
     description: D,
-    tracks: [Track; METRICS],
+    /// Filled by the first sample. Until then there is nothing in it that a move has to copy, so
+    /// making a device does not take twice its size in stack.
+    tracks: heapless::Vec<Track, METRICS, u8>,
     buffer: [u8; FRAME],
     key: Keyframe,
     frame: FrameModel,
@@ -53,16 +60,16 @@ pub struct Device<D, const METRICS: usize, const FRAME: usize = 256> {
 }
 
 impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, FRAME> {
+    #[inline(always)]
     pub(super) fn new(description: D, number: u8, metrics: usize, batch: u16) -> Self {
-        let track = Track { key: ChannelKey::NEW, channel: Channel::NEW, learner: Learner::NEW };
         Self {
             description,
-            tracks: [track; METRICS],
+            tracks: heapless::Vec::new(),
             buffer: [0; FRAME],
-            key: Keyframe::NEW,
+            key: Keyframe::UNUSED,
             frame: FrameModel::NEW,
             period: PeriodLearner::NEW,
-            coder: RangeState::START,
+            coder: RangeState::UNUSED,
             deadline: Millis(0),
             key_due: Millis(0),
             epoch: 0,
@@ -99,10 +106,13 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
         } else if outlet.session.counts.samples == u32::MAX {
             return Err(Error::Exhausted);
         }
-        if self.samples > 0 {
+        if self.samples == 0 {
+            while self.tracks.len() < values.len() && self.tracks.push(Track::NEW).is_ok() {}
+            self.frame.timing.residual = Residual::NEW;
+        } else {
             self.period.observe(at.0.wrapping_sub(self.frame.timing.last.0));
-            for (track, &value) in self.tracks.iter_mut().zip(values) {
-                track.learner.observe(Cell::new(value).minus(track.channel.last).unwrap_or(0));
+            if self.studies() {
+                self.study(values);
             }
         }
         // A sample that does not fit the open frame tries a new one. If it does not fit that either,
@@ -134,11 +144,7 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
         if count == 0 {
             return;
         }
-        let mut writer = outlet.writer(&mut self.buffer, self.len.into());
-        let mut coder = RangeEncoder::resume(self.coder, &mut writer);
-        self.frame.code_more(&mut coder, &self.key, false);
-        coder.finish();
-        let len = writer.len();
+        let len = self.close(outlet);
         outlet.send(&mut self.buffer, len, Role::Samples { epoch: self.epoch }, count);
         self.frame.count = 0;
         self.fullest = self.fullest.max(count);
@@ -157,12 +163,25 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
         self.epoch = 0;
     }
 
+    /// Single-sample frames gain nothing from a lesson before their next keyframe. So they take
+    /// lessons only shortly before it, which saves a fifth of a microcontroller's work.
+    fn studies(&self) -> bool {
+        self.batch > 1 || self.key.first < FIRST_LESSON || self.slot >= REPEAT_FRAMES - LESSONS
+    }
+
+    #[cfg_attr(target_os = "none", inline(never))]
+    fn study(&mut self, values: &[Value]) {
+        let mut neighbour = Neighbour::NONE;
+        for (track, &value) in self.tracks.iter_mut().zip(values) {
+            track.learner.observe(&track.channel, &mut neighbour, Cell::new(value));
+        }
+    }
+
     fn is_key_stale(&self) -> bool {
         let outgrown = self.key.first.saturating_mul(EXPERIENCE_GAIN).max(FIRST_LESSON);
         self.epoch == 0 || self.slot >= REPEAT_FRAMES || self.samples >= outgrown
     }
 
-    #[inline(never)]
     fn start_epoch(
         &mut self,
         outlet: &mut Outlet<'_>,
@@ -172,6 +191,13 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
         outlet.expect_listeners();
         self.retire(outlet);
         self.epoch = session::take(&mut outlet.session.epoch)? + 1;
+        self.make_keyframe(at, values);
+        self.send_keyframe(outlet);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn make_keyframe(&mut self, at: Millis, values: &[Value]) {
         let stride = core::mem::take(&mut self.fullest).max(1);
         let timing = self.frame.timing.residual.key(stride);
         self.key =
@@ -180,8 +206,6 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
             track.key = track.learner.key(&track.channel, Cell::new(value), stride).rounded();
         }
         self.slot = 0;
-        self.send_keyframe(outlet);
-        Ok(())
     }
 
     /// Uses the frame buffer, so no frame may be open.
@@ -189,31 +213,76 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
     fn send_keyframe(&mut self, outlet: &mut Outlet<'_>) {
         self.exposed = false;
         self.key_due = outlet.repeat_at();
-        let mut out = Pieces::keyframe(outlet, &mut self.buffer, self.epoch);
-        out.put(self.number);
-        write_description(&self.description, self.metrics.into(), &mut out);
-        self.key.write(&mut out);
-        for track in self.tracks.iter().take(self.metrics.into()) {
-            track.key.write(&self.key, &mut out);
+        let (mut piece, mut sent) = (Piece { id: self.epoch, part: 0, last: false, bytes: &[] }, 0);
+        while !piece.last {
+            let (head, body) = self.write_piece(outlet, &mut piece, sent);
+            let role = Role::Keyframe { epoch: piece.id, part: piece.part };
+            outlet.send(&mut self.buffer, head + body, role, 0);
+            piece.part += 1;
+            sent += body;
         }
-        out.finish();
     }
 
+    /// Writes as much of the keyframe as fits, after the bytes that were `sent`. Returns the
+    /// lengths of the piece's head and of its bytes.
+    #[inline(never)]
+    fn write_piece(
+        &mut self,
+        outlet: &Outlet<'_>,
+        piece: &mut Piece<'_>,
+        sent: usize,
+    ) -> (usize, usize) {
+        let mut out = outlet.writer(&mut self.buffer, 0);
+        piece.write_head(KEYFRAME, &mut out);
+        let (head, room) = (out.len(), outlet.room() - out.len());
+        let body = &mut Writer::skipping(out.rest(), sent);
+        body.put(self.number);
+        write_description(&self.description, self.metrics.into(), body);
+        self.key.write(body);
+        for track in &self.tracks {
+            track.key.write(&self.key, body);
+        }
+        let left = body.len();
+        piece.last = left <= room;
+        out.rewind();
+        piece.write_head(KEYFRAME, &mut out);
+        (head, left.min(room))
+    }
+
+    #[cfg_attr(target_os = "none", inline(never))]
     fn open(&mut self, outlet: &Outlet<'_>, deadline: Millis) {
         let mut writer = outlet.writer(&mut self.buffer, 0);
         SampleHead { device: self.number, slot: self.slot }.write(&mut writer);
         let mut coder = RangeEncoder::resume(RangeState::START, &mut writer);
-        self.frame.start(&mut coder, &self.key, self.slot, self.samples - self.key.first);
+        let offset = self.samples - self.key.first;
+        self.frame.start(&mut coder, &self.key, self.slot, offset);
         self.coder = coder.state;
         self.len = writer.len() as u16;
         self.deadline = deadline;
-        for track in self.tracks.iter_mut().take(self.metrics.into()) {
-            track.channel.reset(&track.key);
+        for track in &mut self.tracks {
+            track.channel.reset(&track.key, offset.max(1));
+            if self.batch > 1 {
+                track.channel.residual.reset_later(&track.key.residual);
+            }
         }
+        if self.batch > 1 {
+            self.frame.timing.residual.reset_later(&self.key.timing);
+        }
+    }
+
+    /// Ends the open frame, and returns the length of its packet.
+    #[cfg_attr(target_os = "none", inline(never))]
+    fn close(&mut self, outlet: &Outlet<'_>) -> usize {
+        let mut writer = outlet.writer(&mut self.buffer, self.len.into());
+        let mut coder = RangeEncoder::resume(self.coder, &mut writer);
+        self.frame.code_more(&mut coder, &self.key, false);
+        coder.finish();
+        writer.len()
     }
 
     /// Codes a sample into the open frame. If it does not fit, the frame's bytes are as before,
     /// and the models are of no use until they are reset.
+    #[cfg_attr(target_os = "none", inline(never))]
     fn add(&mut self, outlet: &Outlet<'_>, at: Millis, values: &[Value]) -> bool {
         if self.samples != self.key.first {
             let mut writer = outlet.writer(&mut self.buffer, self.len.into());
@@ -221,9 +290,8 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
             if self.frame.count > 0 {
                 self.frame.code_more(&mut coder, &self.key, true);
             }
-            let rate = self.key.rate();
-            self.frame.timing.code(&mut coder, rate, at);
-            code_values(&mut coder, rate, &mut self.tracks, values);
+            self.frame.timing.code(&mut coder, &self.key, at);
+            code_values(&mut coder, self.key.rate(), &mut self.tracks, values);
             let state = coder.state;
             if writer.len() + state.held() + MAX_CLOSING > outlet.room() {
                 return false;
@@ -238,9 +306,7 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
 #[inline]
 fn code_values(coder: &mut impl Coder, rate: u32, tracks: &mut [Track], values: &[Value]) {
     let mut neighbour = Neighbour::NONE;
-    for (Track { channel, learner, .. }, &value) in tracks.iter_mut().zip(values) {
-        let value = Cell::new(value);
-        learner.score(channel, neighbour, value);
-        neighbour = channel.code(coder, rate, neighbour, learner.step, value);
+    for (Track { key, channel, learner }, &value) in tracks.iter_mut().zip(values) {
+        channel.code(coder, (key, rate), &mut neighbour, learner.step, Cell::new(value));
     }
 }

@@ -33,6 +33,7 @@ pub struct Sender<const FRAME: usize = 256> {
 
 impl<const FRAME: usize> Sender<FRAME> {
     /// Starts a session. Nothing is sent before the first record.
+    #[inline(always)]
     pub fn new(config: &Config<'_>) -> Result<Self, Error> {
         let session = Session::new(config, FRAME)?;
         Ok(Self { session, devices: 0, batch: config.batch, max_delay: config.max_delay })
@@ -49,6 +50,7 @@ impl<const FRAME: usize> Sender<FRAME> {
     }
 
     /// Adds a device with at most `METRICS` metrics. Use it with this sender only.
+    #[inline(always)]
     pub fn device<D: Describe, const METRICS: usize>(
         &mut self,
         description: D,
@@ -126,7 +128,8 @@ impl<const FRAME: usize> Sender<FRAME> {
         }
         let mut outlet = self.session.outlet(now, sink);
         let mut buffer = [0; FRAME];
-        let pieces = Pieces::record(&mut outlet, &mut buffer, index, record.is_alert());
+        outlet.urgent = record.is_alert();
+        let pieces = Pieces::new(&mut outlet, &mut buffer, index);
         postcard::serialize_with_flavor(&timed, pieces).map_err(|_| Error::TooLarge)?;
         outlet.finish()
     }

@@ -34,12 +34,15 @@ pub(super) struct Session {
     /// Most bytes in a packet.
     room: u16,
     live: bool,
+    /// Small frames are chosen to save RAM, so their catalogs take less of the stack too.
+    send_catalog: fn(&mut Outlet<'_>, bool),
     /// Frames that may still follow the last catalog.
     credit: u8,
     catalog_due: Millis,
 }
 
 impl Session {
+    #[inline(always)]
     pub fn new(config: &Config<'_>, buffer: usize) -> Result<Self, Error> {
         let (origin, guard) = (config.origin, config.guard());
         let size = config.frame_size.unwrap_or(buffer);
@@ -64,6 +67,11 @@ impl Session {
             counter: 0,
             room: room as u16,
             live: config.live,
+            send_catalog: if buffer == MIN_FRAME {
+                send_catalog::<MIN_FRAME>
+            } else {
+                send_catalog::<CATALOG_BUFFER>
+            },
             credit: 0,
             catalog_due: Millis(0),
         })
@@ -82,6 +90,12 @@ impl Session {
     pub fn outlet<'a>(&'a mut self, now: Millis, sink: &'a mut dyn Sink) -> Outlet<'a> {
         Outlet { session: self, now, sink, urgent: false, failure: None }
     }
+}
+
+fn send_catalog<const BYTES: usize>(outlet: &mut Outlet<'_>, closed: bool) {
+    let mut buffer = [0; BYTES];
+    let len = outlet.write_catalog(&mut buffer, closed);
+    outlet.hand_over(&mut buffer, len, Role::Catalog, 0);
 }
 
 /// A session for the length of one call. It keeps the first failure and carries on, so that the
@@ -105,25 +119,33 @@ impl Outlet<'_> {
     }
 
     /// When something sent now has to be repeated.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn repeat_at(&self) -> Millis {
         if self.session.live { self.now.after(REPEAT_MILLIS) } else { Millis(i64::MAX) }
     }
 
     /// A writer for the packet in a frame buffer, of which `len` bytes are there already.
+    #[inline(always)]
     pub fn writer<'b>(&self, buffer: &'b mut [u8], len: usize) -> Writer<'b> {
         let header = self.session.guard.form.header_len();
         Writer::resume(buffer.get_mut(header..).unwrap_or_default(), len)
     }
 
     /// Sends the packet of `len` bytes in `buffer`, after a catalog if one is due.
+    #[inline(always)]
     pub fn send(&mut self, buffer: &mut [u8], len: usize, role: Role, records: u16) {
-        if self.session.credit == 0 || self.now >= self.session.catalog_due {
-            self.catalog(false);
-        }
+        self.introduce();
         if !matches!(role, Role::Keyframe { .. }) {
             self.session.credit -= 1;
         }
         self.hand_over(buffer, len, role, records);
+    }
+
+    #[cfg_attr(target_os = "none", inline(never))]
+    fn introduce(&mut self) {
+        if self.session.credit == 0 || self.now >= self.session.catalog_due {
+            self.catalog(false);
+        }
     }
 
     /// Makes a catalog precede the next frame, unless one was sent only just now.
@@ -133,22 +155,25 @@ impl Outlet<'_> {
         }
     }
 
-    #[inline(never)]
     pub fn catalog(&mut self, closed: bool) {
-        let mut buffer = [0; CATALOG_BUFFER];
-        let mut writer = self.writer(&mut buffer, 0);
+        (self.session.send_catalog)(self, closed);
+    }
+
+    #[inline(never)]
+    fn write_catalog(&mut self, buffer: &mut [u8], closed: bool) -> usize {
+        self.session.credit = REPEAT_FRAMES;
+        self.session.catalog_due = self.repeat_at();
+        let mut writer = self.writer(buffer, 0);
         let Session { anchor, counts, .. } = *self.session;
         let mut catalog =
             Catalog { origin: self.session.origin(), now: self.now, anchor, counts, closed };
         // The time is only a hint for listeners, and must not make the catalog outgrow its frame.
         catalog.now.0 = catalog.now.0.clamp(-Catalog::TIME_RANGE, Catalog::TIME_RANGE);
         catalog.write(&mut writer);
-        let len = writer.len();
-        self.session.credit = REPEAT_FRAMES;
-        self.session.catalog_due = self.repeat_at();
-        self.hand_over(&mut buffer, len, Role::Catalog, 0);
+        writer.len()
     }
 
+    #[inline(never)]
     fn hand_over(&mut self, buffer: &mut [u8], len: usize, role: Role, records: u16) {
         let Session { guard, counter, .. } = &mut *self.session;
         let end = guard.form.header_len() + len + guard.form.check_len();

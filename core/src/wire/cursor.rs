@@ -6,11 +6,13 @@ use crate::coder::{unzigzag, zigzag};
 pub(crate) trait Put {
     fn put(&mut self, byte: u8);
 
+    #[cfg_attr(target_os = "none", inline(never))]
     fn put_all(&mut self, bytes: &[u8]) {
         bytes.iter().for_each(|&byte| self.put(byte));
     }
 
     /// Seven bits per byte, lowest first, as in protobuf and postcard.
+    #[cfg_attr(target_os = "none", inline(never))]
     fn put_varint(&mut self, mut value: u64) {
         while value >= 0x80 {
             self.put(value as u8 | 0x80);
@@ -19,6 +21,7 @@ pub(crate) trait Put {
         self.put(value as u8);
     }
 
+    #[inline(never)]
     fn put_signed(&mut self, value: i64) {
         self.put_varint(zigzag(value));
     }
@@ -44,6 +47,21 @@ impl<'a> Writer<'a> {
         Self { buffer, len }
     }
 
+    /// A writer that drops the first `skip` bytes, and does not count them.
+    pub fn skipping(buffer: &'a mut [u8], skip: usize) -> Self {
+        Self::resume(buffer, skip.wrapping_neg())
+    }
+
+    /// The part of the buffer that is still to be written.
+    pub fn rest(&mut self) -> &mut [u8] {
+        self.buffer.get_mut(self.len..).unwrap_or_default()
+    }
+
+    /// Goes back to the start, to write over what is there.
+    pub fn rewind(&mut self) {
+        self.len = 0;
+    }
+
     /// Bytes put so far, whether or not they fitted.
     pub fn len(&self) -> usize {
         self.len
@@ -51,12 +69,13 @@ impl<'a> Writer<'a> {
 }
 
 impl Put for Writer<'_> {
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     fn put(&mut self, byte: u8) {
         if let Some(slot) = self.buffer.get_mut(self.len) {
             *slot = byte;
         }
-        self.len += 1;
+        self.len = self.len.wrapping_add(1);
     }
 }
 

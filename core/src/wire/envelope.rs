@@ -3,7 +3,7 @@
 use super::packet;
 #[cfg(feature = "seal")]
 use super::seal::{NodeKey, SessionKeys};
-use super::{Catalog, Origin, Tag};
+use super::{Catalog, Origin, Tag, crc32c};
 
 /// The highest frame counter of a tagged session: 17 years at one frame per second.
 pub const MAX_COUNTER: u32 = (1 << 29) - 1;
@@ -11,16 +11,6 @@ pub const MAX_COUNTER: u32 = (1 << 29) - 1;
 const MARKER_MASK: u32 = 0xC000_0000;
 const TAGGED: u32 = 0x4000_0000;
 const SEALED: u32 = 0x2000_0000;
-
-pub(crate) fn crc32c(bytes: &[u8]) -> u32 {
-    // Slicing by 16 takes 16 KiB of tables, which is more than a microcontroller's whole budget.
-    #[cfg(target_os = "none")]
-    type Table = crc::Table<1>;
-    #[cfg(not(target_os = "none"))]
-    type Table = crc::Table<16>;
-    static CRC: crc::Crc<u32, Table> = crc::Crc::<u32, Table>::new(&crc::CRC_32_ISCSI);
-    CRC.checksum(bytes)
-}
 
 /// How a session's frames are wrapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

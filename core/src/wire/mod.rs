@@ -3,6 +3,7 @@
 //! `docs/wire-format.md` specifies them. No parser here panics, whatever its input.
 
 mod catalog;
+mod crc;
 mod cursor;
 mod deframe;
 mod envelope;
@@ -13,10 +14,9 @@ mod seal;
 mod stream;
 
 pub use catalog::{Catalog, Counts};
+pub(crate) use crc::crc32c;
 pub(crate) use cursor::{Put, Reader, Writer};
 pub use deframe::{Deframer, Scan};
-#[cfg(feature = "ack")]
-pub(crate) use envelope::crc32c;
 pub(crate) use envelope::{Envelope, Guard};
 pub use envelope::{Form, MAX_COUNTER, peek_catalog, peek_tag};
 pub use identity::{MAX_NAME, Origin, SessionId, SpoolId, Tag};

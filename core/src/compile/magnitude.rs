@@ -1,13 +1,13 @@
 //! A model for positive numbers whose size varies around a moving centre.
 
-use super::{Adaptive, Chance, Coder, EVEN};
+use crate::coder::{Adaptive, Chance, Coder, EVEN};
 
 /// The chance that an exponent two above the centre is higher still. Outliers tend to be far out.
 const HIGHER_STILL: Chance = 2400;
 
 /// Codes a number's binary exponent as a walk from the recent mean.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Magnitude<A> {
+pub(super) struct Magnitude<A> {
     /// The mean exponent, in 16ths.
     pub centre: u16,
     /// Whether the exponent is above the centre; if so, by more than one; if not, below it.
@@ -36,12 +36,5 @@ impl<A: Adaptive> Magnitude<A> {
         }
         self.centre = (self.centre * 7 + at as u16 * 16 + 4) >> 3;
         at
-    }
-
-    /// Codes a number of at least 1.
-    #[inline]
-    pub fn code(&mut self, coder: &mut impl Coder, rate: u32, value: u32) -> u32 {
-        let exponent = self.exponent(coder, rate, 31, (value | 1).ilog2());
-        1 << exponent | coder.bits(exponent, value)
     }
 }

@@ -1,0 +1,1 @@
+/* Default handlers for the interrupts in `board.rs`. These programs use none. */

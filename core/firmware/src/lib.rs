@@ -1,0 +1,7 @@
+//! What the firmware programs share: the board, and a made-up load to report on.
+#![no_std]
+
+pub mod board;
+#[cfg(feature = "logs")]
+pub mod logs;
+pub mod workload;
