@@ -13,7 +13,7 @@
 //!     let mut link = Stream::new(uart);
 //!     let mut sender = Sender::<256>::new(&Config::new(Origin::new("oven-3", SessionId(boots))))?;
 //!     let schema = Schema { address: "board", metrics: &[Metric::TEMPERATURE_GLOBAL] };
-//!     let mut board: Device<_, 1> = sender.device(schema)?;
+//!     let mut board = Device::<_, 1>::new(schema);
 //!     sender.sample(&mut board, Millis(1_000), &[41_250.into()], &mut link) // 41.25 °C
 //! }
 //! # let mut wire = [0; 128];
@@ -31,7 +31,7 @@
 //!     let mut queue = Queue::<512>::new();
 //!     let mut sender = Sender::<256>::new(&Config::new(Origin::new("oven-3", SessionId(boots))))?;
 //!     let schema = Schema { address: "board", metrics: &[Metric::TEMPERATURE_GLOBAL] };
-//!     let mut board: Device<_, 1> = sender.device(schema)?;
+//!     let mut board = Device::<_, 1>::new(schema);
 //!     sender.sample(&mut board, Millis(1_000), &[41_250.into()], &mut queue)?;
 //!     queue.drain(&mut uart).await.map_err(Error::Link)
 //! }

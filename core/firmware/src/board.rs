@@ -2,7 +2,7 @@
 
 use core::convert::Infallible;
 
-use cortex_m::peripheral::{SYST, syst::SystClkSource};
+use cortex_m::peripheral::SYST;
 use cortex_m_semihosting::debug;
 
 /// The board's devices.
@@ -12,16 +12,16 @@ pub struct Board {
     /// The second serial port.
     pub uart1: Uart,
     /// The system timer.
-    pub stopwatch: Stopwatch,
+    pub timer: SYST,
 }
 
 impl Board {
     /// Starts the devices. Returns `None` if they were taken before.
     pub fn take() -> Option<Self> {
-        let stopwatch = Stopwatch::new(cortex_m::Peripherals::take()?.SYST);
+        let timer = cortex_m::Peripherals::take()?.SYST;
         // SAFETY: the AN385 has its first two UARTs there, and only one call gets this far.
         let (uart0, uart1) = unsafe { (Uart::new(0x4000_4000), Uart::new(0x4000_5000)) };
-        Some(Self { uart0, uart1, stopwatch })
+        Some(Self { uart0, uart1, timer })
     }
 }
 
@@ -92,45 +92,6 @@ impl embedded_io::Write for Uart {
         self.wait();
         Ok(())
     }
-}
-
-/// Counts the processor's clock.
-pub struct Stopwatch(());
-
-/// SysTick counts down through 24 bits.
-const TICKS: u32 = 0xFF_FFFF;
-
-impl Stopwatch {
-    fn new(mut timer: SYST) -> Self {
-        timer.set_clock_source(SystClkSource::Core);
-        timer.set_reload(TICKS);
-        timer.clear_current();
-        timer.enable_counter();
-        Self(())
-    }
-
-    /// Runs a job of less than 0.6 s, and also returns how many ticks of 40 ns it took.
-    pub fn time<T>(&self, job: impl FnOnce() -> T) -> (T, u32) {
-        let start = SYST::get_current();
-        let result = job();
-        (result, start.wrapping_sub(SYST::get_current()) & TICKS)
-    }
-}
-
-/// The most bytes of RAM in use so far: all but the stack that still has its paint from reset.
-pub fn peak_ram() -> u32 {
-    unsafe extern "C" {
-        static _ram_start: u32;
-        static _stack_end: u32;
-        static _stack_start: u32;
-    }
-    let (bottom, top) = (&raw const _stack_end, &raw const _stack_start);
-    let mut word = bottom;
-    // SAFETY: the linker script puts RAM from `bottom` to `top`. Our own frame ends the loop.
-    while unsafe { word.read_volatile() } == cortex_m_rt::STACK_PAINT_VALUE {
-        word = word.wrapping_add(1);
-    }
-    (top.addr() - word.addr() + bottom.addr() - (&raw const _ram_start).addr()) as u32
 }
 
 /// The board's part of the vector table: one entry, since these programs enable no interrupt.

@@ -4,4 +4,6 @@
 pub mod board;
 #[cfg(feature = "logs")]
 pub mod logs;
+#[cfg(feature = "measure")]
+pub mod measure;
 pub mod workload;

@@ -1,19 +1,29 @@
 //! Simulated sensors and compiler passes, since the emulated board has neither.
 
-use emberwire_core::{Metric, Schema, Value};
+use emberwire_core::{Describe, Metric, Value};
 
 /// Five standard metrics, and one of the board's own.
-pub const SCHEMA: Schema<'static> = Schema {
-    address: "board",
-    metrics: &[
-        Metric::TEMPERATURE_GLOBAL,
-        Metric::TEMPERATURE_GPU,
-        Metric::POWER,
-        Metric::UTILIZATION,
-        Metric::FREQUENCY,
-        Metric::custom("fan_rpm", "rpm", 0),
-    ],
-};
+pub const METRICS: [Metric<'_>; 6] = [
+    Metric::TEMPERATURE_GLOBAL,
+    Metric::TEMPERATURE_GPU,
+    Metric::POWER,
+    Metric::UTILIZATION,
+    Metric::FREQUENCY,
+    Metric::custom("fan_rpm", "rpm", 0),
+];
+
+/// The board as a device. Unlike a `Schema` it has no size, so a `static` device is all zeros.
+pub struct Sensors;
+
+impl Describe for Sensors {
+    fn address(&self) -> &str {
+        "board"
+    }
+
+    fn metric(&self, index: usize) -> Option<Metric<'_>> {
+        METRICS.get(index).copied()
+    }
+}
 
 /// A repeatable source of readings, all of which are noisy.
 pub struct Workload {
@@ -26,7 +36,7 @@ impl Workload {
     /// A board at 50 °C.
     pub const START: Self = Self { random: 1, temperature: 50 * 32 };
 
-    /// One value for each metric of [`SCHEMA`].
+    /// One value for each of the [`METRICS`].
     pub fn read(&mut self) -> [Value; 6] {
         self.temperature += self.below(5) - 2;
         [

@@ -175,7 +175,8 @@ impl Encoder {
         if let Some(index) = find(Arc::ptr_eq).or_else(|| find(Arc::eq)) {
             return Ok(index);
         }
-        let new = self.sender.device(SharedLayout(layout.clone()))?;
+        let mut new = Device::new(SharedLayout(layout.clone()));
+        self.sender.attach(&mut new)?;
         for old in self.devices.iter_mut().filter(|old| old.description().0.device == layout.device)
         {
             self.sender.retire(old, now, sink)?;

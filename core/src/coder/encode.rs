@@ -3,20 +3,24 @@
 use super::{CHANCE_BITS, Chance, Coder, MIN_RANGE, SYMBOL_BITS, choose};
 use crate::wire::Put;
 
+const CARRY: u64 = 1 << 32;
+/// A range that shifts out exactly one byte.
+const ONE_SHIFT: u32 = MIN_RANGE - 1;
+
 /// An encoder between calls. Bytes that were put are final, so a copy of this is a rollback point.
 #[derive(Clone, Copy, Debug)]
+#[repr(C, packed(4))]
 pub(crate) struct RangeState {
-    low: u32,
+    /// Bit 32 is a carry into the bytes that are held.
+    low: u64,
     range: u32,
     /// Bytes that a carry may still change: `first`, then 0xFF for each further one.
     held: u32,
     first: u8,
-    /// 1 if `low` has overflowed into the bytes that are held.
-    carry: u8,
 }
 
 impl RangeState {
-    pub const START: Self = Self { low: 0, range: u32::MAX, held: 0, first: 0, carry: 0 };
+    pub const START: Self = Self { low: 0, range: u32::MAX, held: 0, first: 0 };
     /// All zeros, for state that is set before its first use.
     pub const UNUSED: Self = Self { range: 0, ..Self::START };
 
@@ -38,23 +42,20 @@ impl<'a, P: Put + ?Sized> RangeEncoder<'a, P> {
 
     /// Ends the stream on the fewest bytes, given that the decoder reads zeros past the end.
     pub fn finish(&mut self) {
-        let to_round = self.state.low.wrapping_neg();
+        let to_round = (self.state.low as u32).wrapping_neg();
         if to_round < self.state.range {
             self.raise(to_round);
         } else {
-            self.raise(to_round % MIN_RANGE);
-            self.shift();
+            self.narrow(to_round % MIN_RANGE, ONE_SHIFT);
         }
         // What is left of `low` is zeros, and one of them pushes out the bytes that are held.
-        self.state.low = 0;
-        self.shift();
+        self.state.low &= CARRY;
+        self.narrow(0, ONE_SHIFT);
     }
 
     #[inline(always)]
     fn raise(&mut self, start: u32) {
-        let (low, carry) = self.state.low.overflowing_add(start);
-        self.state.low = low;
-        self.state.carry |= u8::from(carry);
+        self.state.low += u64::from(start);
     }
 
     /// Keeps `range` of the interval, from `start` on.
@@ -90,20 +91,20 @@ impl<'a, P: Put + ?Sized> RangeEncoder<'a, P> {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn shift(&mut self) {
         let top = (self.state.low >> 24) as u8;
-        if top != 0xFF || self.state.carry != 0 || self.state.held == 0 {
+        if top != 0xFF || self.state.low >= CARRY || self.state.held == 0 {
             self.release();
             self.state.first = top;
         }
         self.state.held += 1;
-        self.state.low <<= 8;
+        self.state.low = ((self.state.low as u32) << 8).into();
     }
 
     #[inline(always)]
     fn release(&mut self) {
-        let (mut byte, carry) = (self.state.first, core::mem::take(&mut self.state.carry));
+        let (mut byte, carry) = (self.state.first, (self.state.low >> 32) as u8);
         for _ in 0..core::mem::take(&mut self.state.held) {
             self.out.put(byte.wrapping_add(carry));
             byte = 0xFF;

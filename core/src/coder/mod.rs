@@ -58,20 +58,26 @@ pub(crate) trait Coder {
     }
 
     /// Codes the low `count` bits of `value`, highest first.
+    #[inline(always)]
+    fn bits(&mut self, count: u32, value: u32) -> u32 {
+        let coded = if count == 0 { 0 } else { self.steps(count, value) };
+        self.result(value & u32::MAX.unbounded_shr(u32::BITS - count), coded)
+    }
+
     #[cfg_attr(target_os = "none", inline(never))]
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn bits(&mut self, mut count: u32, value: u32) -> u32 {
-        let given = value & u32::MAX.unbounded_shr(u32::BITS - count);
+    fn steps(&mut self, mut count: u32, value: u32) -> u32 {
         let mut coded = 0;
         while count > 0 {
             let take = count.min(MAX_PLAIN);
             count -= take;
             coded = coded << take | self.plain(take, value.wrapping_shr(count) & ((1 << take) - 1));
         }
-        self.result(given, coded)
+        coded
     }
 
     /// Codes the low `count` bits of a 64-bit value.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn wide_bits(&mut self, count: u32, value: u64) -> u64 {
         let high = self.bits(count.saturating_sub(32), (value >> 32) as u32);
         u64::from(high) << 32 | u64::from(self.bits(count.min(32), value as u32))

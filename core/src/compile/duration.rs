@@ -1,20 +1,24 @@
 //! The model of a pass's duration: its logarithm, given how long the pass took before.
 
-use super::odds::{LIVELY, Number, STEADY, Settling};
-use crate::coder::Coder;
+use super::odds::{Number, STEADY, Settling};
+use crate::coder::{Coder, SYMBOL_BITS};
 
-/// Misses up to this are coded one step at a time.
-const NEAR: u32 = 14;
+/// Misses from [`LEAST`] upwards are a symbol each. The last symbol stands for all others.
+const SYMBOLS: usize = 16;
+const FAR: u32 = SYMBOLS as u32 - 1;
+const LEAST: i32 = -6;
+/// Each symbol's even share of the chances. One chance is its own whatever happens.
+const SHARE: i16 = (1 << SYMBOL_BITS) / SYMBOLS as i16;
 
 /// A mean duration in half classes, or 0 if there is none yet.
 pub(super) type Mean = u8;
 
+/// The odds of each miss. One symbol takes a fraction of the time of a bit for each step.
 #[derive(Clone, Copy, Debug)]
 struct Spread {
-    exact: Settling,
-    longer: Settling,
-    /// Whether the miss is larger still, in each direction.
-    further: [[Settling; 6]; 2],
+    /// How far the chances of each symbol and those before it lie above their even shares.
+    excess: [i16; SYMBOLS],
+    seen: u8,
 }
 
 pub(super) struct Durations {
@@ -46,11 +50,7 @@ fn pull(mean: &mut Mean, class: u32) {
 impl Durations {
     pub const NEW: Self = Self {
         micros: Settling::NEW,
-        spreads: [[Spread {
-            exact: Settling::NEW,
-            longer: Settling::NEW,
-            further: [[Settling::NEW; 6]; 2],
-        }; 2]; 3],
+        spreads: [[Spread { excess: [0; SYMBOLS], seen: 0 }; 2]; 3],
         far: Number::NEW,
         bias: 0,
         overall: 0,
@@ -79,7 +79,8 @@ impl Durations {
         let class = expected.wrapping_add(miss).clamp(0, 251) as u32;
 
         let spare = (class / 4).saturating_sub(1);
-        let value = u64::from(class - 4 * spare) << spare | coder.wide_bits(spare, value);
+        let rest = coder.wide_bits(spare, value);
+        let value = u64::from(class - 4 * spare) << spare | rest;
         if source != 0 {
             let surprise = (class as i32 * 16 + 8 - unbiased - bias).clamp(-48, 48);
             self.bias = (bias + surprise / 4).clamp(-1024, 1024) as i16;
@@ -87,31 +88,34 @@ impl Durations {
         for mean in [here, anywhere, &mut self.overall] {
             pull(mean, class);
         }
-        value.wrapping_mul(if micros { 1000 } else { 1 })
+        coder.result(nanos, value.wrapping_mul(if micros { 1000 } else { 1 }))
     }
 }
 
 impl Spread {
     #[inline]
     fn code(&mut self, coder: &mut impl Coder, far: &mut Number, miss: i32) -> i32 {
-        if coder.bit(&mut self.exact, STEADY, miss == 0) {
-            return 0;
+        let below = |symbol: u32| match symbol.checked_sub(1) {
+            Some(before) => symbol as i16 * SHARE + self.excess[before as usize % SYMBOLS],
+            None => 0,
+        } as u32;
+        let symbol = coder.symbol(below, -LEAST as u32, ((miss - LEAST) as u32).min(FAR));
+        self.observe(symbol as i16);
+        if symbol == FAR {
+            (far.code(coder, miss.into()) as i16).into()
+        } else {
+            symbol as i32 + LEAST
         }
-        let longer = coder.bit(&mut self.longer, LIVELY, miss > 0);
-        let further = &mut self.further[usize::from(longer)];
-        let mut size = 1;
-        while size < NEAR
-            && coder.bit(
-                &mut further[(size as usize - 1).min(5)],
-                STEADY,
-                miss.unsigned_abs() > size,
-            )
-        {
-            size += 1;
+    }
+
+    /// Moves towards certainty of `symbol`: fast at first, and by one part in 128 at last.
+    #[inline]
+    fn observe(&mut self, symbol: i16) {
+        let rate = (self.seen | 1).ilog2().max(1) + 1;
+        self.seen = (self.seen + 1).min(64);
+        for (excess, count) in self.excess.iter_mut().zip(1..) {
+            let shares = if count > symbol { SYMBOLS as i16 - count } else { -count };
+            *excess += (shares * (SHARE - 1) - *excess) >> rate;
         }
-        if size == NEAR {
-            size += far.code(coder, i64::from(miss.unsigned_abs()) - i64::from(NEAR)) as u32 & 0xFF;
-        }
-        if longer { size as i32 } else { -(size as i32) }
     }
 }

@@ -164,6 +164,11 @@ impl Put for Size {
     fn put_all(&mut self, bytes: &[u8]) {
         self.len += bytes.len();
     }
+
+    #[inline]
+    fn put_varint(&mut self, value: u64) {
+        self.len += 1 + (value | 1).ilog2() as usize / 7;
+    }
 }
 
 impl Output for Size {

@@ -37,8 +37,8 @@ impl Ways {
 }
 
 pub(super) struct Dictionary {
-    /// Where each word ends in the pool, and so the next one starts.
-    ends: [u16; 256],
+    /// Where each word ends in the pool, and so the next one starts. The last is spare.
+    ends: [u16; 257],
     count: u8,
     kept: Settling,
     /// Rises with each word that found no room, and falls faster with each that was found.
@@ -46,7 +46,7 @@ pub(super) struct Dictionary {
 }
 
 impl Dictionary {
-    pub const NEW: Self = Self { ends: [0; 256], count: 0, kept: Settling::NEW, strays: 0 };
+    pub const NEW: Self = Self { ends: [0; 257], count: 0, kept: Settling::NEW, strays: 0 };
 
     /// Whether so few words are found that a new segment would soon pay for itself.
     pub fn is_stale(&self) -> bool {
@@ -77,7 +77,7 @@ impl Dictionary {
         {
             (second, Found::SecondGuess)
         } else {
-            let known = (0..self.count).map(|index| index + 1).find(|&id| is(id));
+            let known = if C::ENCODES { self.find(text, word) } else { None };
             if !coder.bit(&mut ways.known, LIVELY, known.is_some()) {
                 return (self.spell(coder, text, word, out), Found::Spelled);
             }
@@ -87,6 +87,26 @@ impl Dictionary {
         self.strays = self.strays.saturating_sub(4);
         out.put_all(self.word(text, id));
         (id, found)
+    }
+
+    /// Compares lengths first, many at a time where the processor can.
+    #[inline(never)]
+    fn find(&self, text: &Text, word: &[u8]) -> Option<WordId> {
+        const GROUP: usize = 16;
+        let (size, count) = (word.len() as u16 + 1, usize::from(self.count));
+        (0..count).step_by(GROUP).find_map(|first| {
+            let ends = self.ends.get(first..)?.first_chunk::<{ GROUP + 1 }>()?;
+            let fits = |at: usize| u16::from(ends[at + 1].wrapping_sub(ends[at]) == size) << at;
+            let mut fitting = (0..GROUP).fold(0, |all, at| all | fits(at));
+            while fitting != 0 {
+                let id = (first + fitting.trailing_zeros() as usize + 1) as WordId;
+                if self.word(text, id) == word {
+                    return Some(id);
+                }
+                fitting &= fitting - 1;
+            }
+            None
+        })
     }
 
     #[inline(never)]

@@ -5,7 +5,7 @@ use super::proto::{MAX_WORD, Output};
 use crate::coder::Coder;
 
 /// Bytes for the dictionary's words, which stay for the whole segment.
-const POOL: usize = 4864;
+const POOL: usize = 4608;
 /// Bytes for all other text, in which the newest overwrites the oldest.
 const RING: usize = 1024;
 const PLACES: usize = 512;

@@ -73,7 +73,7 @@ struct Held<M: Memory> {
 ///
 /// let mut sender = Sender::<256>::new(&Config::new(Origin::new("oven-3", SessionId(1))))?;
 /// let schema = Schema { address: "fan", metrics: &[Metric::custom("speed", "rpm", 0)] };
-/// let mut fan: Device<_, 1> = sender.device(schema)?;
+/// let mut fan = Device::<_, 1>::new(schema);
 /// sender.sample(&mut fan, Millis(0), &[1200.into()], &mut link)?;
 /// assert_eq!(latest.0, Some(Value::Scaled(1200)));
 /// # Ok::<(), Error>(())

@@ -4,9 +4,9 @@ use super::step::MAX_DISTANCE;
 use crate::coder::{Coder, unzigzag, zigzag};
 use crate::{Absence, Value};
 
-/// A [`Value`] in ten bytes rather than sixteen.
+/// A [`Value`] in nine bytes rather than sixteen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(C, packed(2))]
+#[repr(C, packed)]
 pub(crate) struct Cell {
     pub bits: i64,
     /// The four absences, then [`Self::SCALED`] and [`Self::FLOAT`].
@@ -57,7 +57,7 @@ impl Cell {
 
     /// Codes any value in full, given the one before.
     #[cold]
-    #[inline(never)]
+    #[inline(always)]
     pub fn code(self, coder: &mut impl Coder, last: Self) -> Self {
         let kind = coder.bits(3, self.kind.into()) as u8;
         let from = if last.kind == kind { last.bits } else { 0 };

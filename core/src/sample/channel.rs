@@ -3,7 +3,7 @@
 use super::cell::Cell;
 use super::keyframe::ChannelKey;
 use super::odds::Tracked;
-use super::residual::{Past, Residual, signed};
+use super::residual::{Past, Place, Residual, signed};
 use super::size::code_size;
 use super::step::Step;
 use crate::coder::{Chance, Coder, EVEN};
@@ -45,32 +45,40 @@ impl Neighbour {
 
 /// One metric's state within a frame.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)] // The cell stands first, where it is aligned.
 pub(crate) struct Channel {
     pub last: Cell,
+    /// The 16ths that were cut from the last value, as far as known.
+    phase: u8,
     pub residual: Residual,
     /// Whether a value lies exactly where the step says.
     pub on_grid: Tracked,
     /// The last move.
     pub trend: i32,
     step: Step,
-    /// The 16ths that were cut from the last value, as far as known.
-    phase: u8,
 }
 
 impl Channel {
-    pub const NEW: Self = Self {
+    /// All zeros. A decoder's needs only [`reset`](Self::reset), and an encoder's also to `begin`.
+    pub const UNUSED: Self = Self {
         last: Cell::UNKNOWN,
-        residual: Residual::NEW,
-        on_grid: Tracked::EVEN,
+        residual: Residual::UNUSED,
+        on_grid: Tracked::UNUSED,
         trend: 0,
-        step: Step::UNIT,
+        step: Step::UNUSED,
         phase: 0,
     };
+
+    /// Starts to learn, from knowing nothing.
+    pub fn begin(&mut self) {
+        self.residual.begin();
+        self.on_grid = Tracked::EVEN;
+    }
 
     /// Starts a frame whose first coded sample is `ahead` samples after the keyframe's.
     #[inline]
     pub fn reset(&mut self, key: &ChannelKey, ahead: u32) {
-        self.last = key.base;
+        (self.last.bits, self.last.kind) = (key.base.bits, key.base.kind);
         if key.predictor == Predictor::Trend {
             self.last = key.base.plus(key.trend.wrapping_mul(ahead.wrapping_sub(1) as i32));
         }
@@ -158,23 +166,24 @@ impl Channel {
         miss: i32,
     ) -> i32 {
         let to_zero = i64::from(miss) == predicted.wrapping_neg();
-        if !first && predicted != 0 && coder.bit(&mut self.residual.zero, rate, to_zero) {
+        if !first && predicted != 0 && self.residual.zero.code(coder, rate, to_zero) {
             return (predicted as i32).wrapping_neg();
         }
         let count = if C::ENCODES { self.step.count(miss.unsigned_abs()) } else { 0 };
         let steps = signed(miss < 0, count);
-        let steps = if first {
-            self.residual.code_first(coder, &key.residual, steps)
-        } else {
-            self.residual.code_later(coder, rate, predicted == 0, steps)
+        let place = match predicted {
+            _ if first => Place::First(key.residual.first),
+            0 => Place::FromZero,
+            _ => Place::Later,
         };
+        let steps = self.residual.code_miss(coder, rate, place, steps);
         if self.step == Step::UNIT {
             return steps;
         }
         let phase = self.step.phase(predicted).unwrap_or(self.phase);
         let exact = steps.wrapping_mul(self.step.sixteenths() as i32).wrapping_add(phase.into());
         let off = miss.wrapping_sub(exact >> 4);
-        if coder.bit(&mut self.on_grid, rate, off == 0) {
+        if self.on_grid.code(coder, rate, off == 0) {
             self.phase = (exact & 15) as u8;
             return exact >> 4;
         }

@@ -7,8 +7,8 @@ use super::step::Step;
 use crate::Millis;
 use crate::wire::{Put, Reader};
 
-/// Steps that a channel's head byte can name, in scaled units. The next code is an explicit step.
-const COMMON_STEPS: [i32; 3] = [1, 10, 1000];
+/// Steps that a channel's head byte can name, in 16ths. The next code is an explicit step.
+const COMMON_STEPS: [u16; 3] = [16, 10 * 16, 1000 * 16];
 const EXPLICIT_STEP: u8 = COMMON_STEPS.len() as u8;
 /// A kind of base beyond those of [`Cell`]: a scaled value, given in thousands.
 const THOUSANDS: u8 = 6;
@@ -88,24 +88,26 @@ impl Keyframe {
 
 /// What a keyframe says about one metric.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)] // The cell stands first, where it is aligned.
 pub(crate) struct ChannelKey {
     pub base: Cell,
-    pub step: Step,
     pub predictor: Predictor,
-    /// The move from one sample to the next. It travels only if the predictor needs it.
-    pub trend: i32,
     pub residual: ResidualKey,
     pub on_grid: u8,
+    pub step: Step,
+    /// The move from one sample to the next. It travels only if the predictor needs it.
+    pub trend: i32,
 }
 
 impl ChannelKey {
-    pub const NEW: Self = Self {
+    /// All zeros, for before the first keyframe.
+    pub const UNUSED: Self = Self {
         base: Cell::UNKNOWN,
-        step: Step::UNIT,
+        step: Step::UNUSED,
         predictor: Predictor::Last,
         trend: 0,
-        residual: ResidualKey::NEW,
-        on_grid: ON_COMMON_GRID,
+        residual: Keyframe::UNUSED.timing,
+        on_grid: 0,
     };
 
     /// Drops what the wire form cannot carry, so that both ends start from the same state.
@@ -116,8 +118,9 @@ impl ChannelKey {
         self
     }
 
+    #[inline(never)]
     fn step_code(&self) -> u8 {
-        let other = |&&units: &&i32| units as u32 * 16 != self.step.sixteenths();
+        let other = |&&common: &&u16| u32::from(common) != self.step.sixteenths();
         COMMON_STEPS.iter().take_while(other).count() as u8
     }
 
@@ -127,13 +130,14 @@ impl ChannelKey {
             (kind, _) => (kind, self.base.bits),
         };
         let quiet = if self.residual == ResidualKey::QUIET { QUIET } else { 0 };
-        out.put(quiet | self.step_code() << 5 | (self.predictor as u8) << 3 | kind);
+        let step_code = self.step_code();
+        out.put(quiet | step_code << 5 | (self.predictor as u8) << 3 | kind);
         match kind {
             Cell::SCALED | THOUSANDS => out.put_signed(bits),
             Cell::FLOAT => out.put_all(&bits.to_le_bytes()),
             _ => {}
         }
-        if self.step_code() == EXPLICIT_STEP {
+        if step_code == EXPLICIT_STEP {
             out.put_varint(u64::from(self.step.sixteenths()) << 4 | u64::from(self.on_grid));
         }
         if self.predictor == Predictor::Trend {
@@ -152,7 +156,7 @@ impl ChannelKey {
             _ => return None,
         };
         let (step, on_grid) = match COMMON_STEPS.get(usize::from(head >> 5 & 3)) {
-            Some(&units) => (units as u32 * 16, ON_COMMON_GRID),
+            Some(&common) => (common.into(), ON_COMMON_GRID),
             None => reader.varint().map(|both| ((both >> 4) as u32, both as u8 & 15))?,
         };
         let predictor = Predictor::ALL[usize::from(head >> 3 & 3)];

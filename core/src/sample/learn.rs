@@ -25,7 +25,8 @@ pub(crate) struct Learner {
     candidate: Step,
     /// Steps of the candidate from where it was first seen, and the same in scaled units. The
     /// further apart, the better their ratio gives the step.
-    travelled: (i16, i32),
+    steps: i8,
+    units: i32,
     furthest: u8,
     evidence: u8,
     doubt: u8,
@@ -34,15 +35,21 @@ pub(crate) struct Learner {
 }
 
 impl Learner {
-    pub const NEW: Self = Self {
-        step: Step::UNIT,
-        candidate: Step::UNIT,
-        travelled: (0, 0),
+    /// All zeros, until it is told to `begin`.
+    pub const UNUSED: Self = Self {
+        step: Step::UNUSED,
+        candidate: Step::UNUSED,
+        steps: 0,
+        units: 0,
         furthest: 0,
         evidence: 0,
         doubt: 0,
         costs: [0; 4],
     };
+
+    pub fn begin(&mut self) {
+        (self.step, self.candidate) = (Step::UNIT, Step::UNIT);
+    }
 
     /// Freezes what was learnt for a keyframe with this base.
     pub fn key(&mut self, channel: &Channel, base: Cell, stride: u16) -> ChannelKey {
@@ -114,22 +121,22 @@ impl Learner {
             }
             Err(remainder) => {
                 self.candidate = Step::new((remainder + 8) & !15);
-                (self.travelled, self.furthest, self.evidence) = ((0, 0), 0, 0);
+                (self.steps, self.units, self.furthest, self.evidence) = (0, 0, 0, 0);
             }
         }
     }
 
     fn travel(&mut self, steps: i32, moved: i32) {
-        let steps = steps + i32::from(self.travelled.0);
-        let units = moved + self.travelled.1;
+        let steps = steps + i32::from(self.steps);
+        let units = moved + self.units;
         let (count, distance) = (steps.unsigned_abs(), units.unsigned_abs());
-        if count > 1000 || distance >= 1 << 26 {
-            self.travelled = (0, 0);
+        if count > i8::MAX as u32 || distance >= 1 << 26 {
+            (self.steps, self.units) = (0, 0);
             return;
         }
-        self.travelled = (steps as i16, units);
+        (self.steps, self.units) = (steps as i8, units);
         if count > u32::from(self.furthest) {
-            self.furthest = count.min(255) as u8;
+            self.furthest = count as u8;
             self.candidate = Step::new((distance * 16 + count / 2) / count);
         }
     }

@@ -22,7 +22,7 @@ pub(crate) use description::{check as check_description, write as write_descript
 pub(crate) use keyframe::{ChannelKey, Keyframe};
 pub(crate) use learn::Learner;
 pub(crate) use model::{FrameModel, MAX_CLOSING, read_frame};
-pub(crate) use residual::Residual;
+pub(crate) use odds::FROZEN;
 pub(crate) use timing::PeriodLearner;
 
 /// Most samples in one frame.

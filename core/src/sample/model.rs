@@ -74,7 +74,7 @@ pub(crate) fn read_frame(
     let mut values = [Value::Absent(Absence::Unknown); MAX_METRICS];
     let values = values.get_mut(..keys.len())?;
     for (key, value) in keys.iter().zip(&mut *values) {
-        let mut channel = Channel::NEW;
+        let mut channel = Channel::UNUSED;
         channel.reset(key, offset.max(1));
         channel.residual.reset_later(&key.residual);
         channels.push(channel).ok()?;
@@ -84,7 +84,7 @@ pub(crate) fn read_frame(
     loop {
         let mut at = key.at;
         if offset != 0 || frame.count != 0 {
-            at = frame.timing.code(coder, key, at);
+            at = frame.timing.code(coder, (key, rate), at);
             let mut neighbour = Neighbour::NONE;
             for ((channel, key), value) in channels.iter_mut().zip(keys).zip(&mut *values) {
                 channel.code(coder, (key, rate), &mut neighbour, Step::UNIT, Cell::UNKNOWN);

@@ -1,6 +1,10 @@
 //! Odds that start each frame from a level in the keyframe, and adapt from there.
 
-use crate::coder::{Adaptive, Chance, choose};
+use crate::coder::{Adaptive, Chance, Coder, choose};
+
+/// The rate at which nothing is learnt. Odds are used once in a frame of one sample, so its encoder
+/// may choose any rate.
+pub(crate) const FROZEN: u32 = 0;
 
 /// The sixteen odds that a keyframe can name, in 65,536ths, evenly spaced in what a wrong one costs.
 static LEVELS: [u16; 16] = [
@@ -27,6 +31,19 @@ impl Tracked {
         self.now = LEVELS[usize::from(level & 15)];
     }
 
+    /// Codes a bit, and learns from it.
+    #[inline(always)]
+    pub fn code<C: Coder>(&mut self, coder: &mut C, rate: u32, bit: bool) -> bool {
+        let chance = self.chance();
+        if C::ENCODES {
+            if rate != FROZEN {
+                self.observe(bit, rate, true);
+            }
+            return coder.fixed(chance, bit);
+        }
+        coder.bit(self, rate, bit)
+    }
+
     /// The level nearest to what was learnt.
     #[inline(never)]
     pub fn level(&self) -> u8 {
@@ -42,7 +59,8 @@ impl Adaptive for Tracked {
         Chance::from(self.now >> 4) | 1
     }
 
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     fn observe(&mut self, bit: bool, rate: u32, encoding: bool) {
         let moved = |odds: u16, rate| {
             let (up, down) = (odds + (!odds >> rate), odds - (odds >> rate));

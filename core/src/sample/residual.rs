@@ -1,6 +1,6 @@
 //! The odds with which one channel misses its prediction, and by how much.
 
-use super::odds::Tracked;
+use super::odds::{FROZEN, Tracked};
 use super::size::{code_size, exponent};
 use crate::coder::{Chance, Coder, EVEN};
 
@@ -38,6 +38,16 @@ pub(crate) enum Past {
     Gap,
 }
 
+/// Where a miss stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// In a frame's first sample, with its [`ResidualKey::first`].
+    First(u8),
+    /// In a later one, for which zero was predicted.
+    FromZero,
+    Later,
+}
+
 /// The model of the difference between a channel's values and their predictions.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Residual {
@@ -57,24 +67,23 @@ pub(crate) struct Residual {
 }
 
 impl Residual {
-    pub const NEW: Self = Self {
-        hit: [Tracked::EVEN; 3],
-        zero: Tracked::RARE,
-        turn: Tracked::EVEN,
-        lean: 0,
-        centre: 0,
-        learnt: [48; 2],
-        past: Past::Nothing,
-    };
-
-    /// All zeros, for a model that is reset before its first use.
+    /// All zeros. A decoder's needs only to be reset, and an encoder's also to `begin`.
     pub const UNUSED: Self = Self {
         hit: [Tracked::UNUSED; 3],
         zero: Tracked::UNUSED,
         turn: Tracked::UNUSED,
+        lean: 0,
+        centre: 0,
         learnt: [0; 2],
-        ..Self::NEW
+        past: Past::Nothing,
     };
+
+    /// Starts to learn, from knowing nothing.
+    #[cfg_attr(target_os = "none", inline(never))]
+    pub fn begin(&mut self) {
+        self.hit.fill(Tracked::EVEN);
+        (self.turn, self.zero, self.learnt) = (Tracked::EVEN, Tracked::RARE, [48; 2]);
+    }
 
     /// Starts a frame.
     #[inline]
@@ -117,40 +126,39 @@ impl Residual {
     /// Codes whether the prediction was right. If not, the caller goes on to code the miss.
     #[inline]
     pub fn code_hit(&mut self, coder: &mut impl Coder, rate: u32, hit: bool) -> bool {
-        let hit = coder.bit(&mut self.hit[(self.past as usize).min(2)], rate - 1, hit);
+        let hit = self.hit[(self.past as usize).min(2)].code(coder, rate.saturating_sub(1), hit);
         self.past = if hit { Past::Hit } else { Past::Miss };
         hit
     }
 
-    /// Codes a miss, which is not zero, of a frame's first sample.
+    /// Codes a miss, which is not zero.
     #[cfg_attr(target_os = "none", inline(never))]
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub fn code_first<C: Coder>(&mut self, coder: &mut C, key: &ResidualKey, miss: i32) -> i32 {
-        let negative = coder.fixed(EVEN, miss < 0);
-        let size = code_size(coder, (key.first & 15).into(), miss.unsigned_abs());
-        if C::ENCODES {
-            pull(&mut self.learnt[0], size);
-        }
-        coder.result(miss, signed(negative, size))
-    }
-
-    /// Codes a miss, which is not zero, of a later sample.
-    #[inline]
-    pub fn code_later<C: Coder>(
+    pub fn code_miss<C: Coder>(
         &mut self,
         coder: &mut C,
         rate: u32,
-        from_zero: bool,
+        place: Place,
         miss: i32,
     ) -> i32 {
+        let size = miss.unsigned_abs();
+        if let Place::First(key) = place {
+            if C::ENCODES && rate != FROZEN {
+                pull(&mut self.learnt[0], size);
+            }
+            let negative = coder.fixed(EVEN, miss < 0);
+            let size = code_size(coder, (key & 15).into(), size);
+            return coder.result(miss, signed(negative, size));
+        }
+        let from_zero = place == Place::FromZero;
         let negative = if from_zero || self.lean == 0 {
             coder.fixed(if from_zero { NEGATIVE } else { EVEN }, miss < 0)
         } else {
             let leans_down = self.lean < 0;
-            coder.bit(&mut self.turn, rate, (miss < 0) != leans_down) != leans_down
+            self.turn.code(coder, rate, (miss < 0) != leans_down) != leans_down
         };
         let centre = whole(self.centre).into();
-        let size = code_size(coder, centre, miss.unsigned_abs());
+        let size = code_size(coder, centre, size);
         let miss = coder.result(miss, signed(negative, size));
         if exponent(size) >= centre + LEAP {
             self.past = Past::Leap;

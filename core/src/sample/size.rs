@@ -7,25 +7,25 @@ use crate::coder::{Coder, SYMBOL_BITS};
 
 const CLASSES: u32 = 63;
 /// The place in [`BELOW`] at which the centre's octave begins.
-const CENTRE: u32 = 12;
+const CENTRE: i32 = 12;
 
 /// The chances of all numbers below each half octave around the centre. They are flat below it, as
 /// for noise, and have a long tail above it, since outliers tend to be far out.
-static BELOW: [u16; 35] = [
+static BELOW: [u16; 32] = [
     0, 49, 98, 197, 295, 492, 689, 1083, 1477, 2264, 3052, 4627, 6202, 9100, 11569, 13706, 14667,
     15109, 15357, 15616, 15762, 15914, 15999, 16088, 16138, 16190, 16219, 16250, 16267, 16285,
-    16295, 16305, 16311, 16318, 16321,
+    16295, 16321,
 ];
 
 /// Codes a number of at least 1, whose binary exponent is usually about `centre`, at most 15.
 #[cfg_attr(target_os = "none", inline(never))]
 #[cfg_attr(not(target_os = "none"), inline(always))]
 pub(super) fn code_size(coder: &mut impl Coder, centre: u32, value: u32) -> u32 {
-    const { assert!(BELOW[34] as u32 + CLASSES == 1 << SYMBOL_BITS) };
+    const { assert!(BELOW[31] as u32 + CLASSES == 1 << SYMBOL_BITS) };
     // Each class gets one chance more than the table gives it, so that none is impossible.
     let below = |class: u32| {
-        let place = (class + 1 + CENTRE).saturating_sub(2 * centre) as usize;
-        if class == 0 { 0 } else { class + u32::from(BELOW[place.min(BELOW.len() - 1)]) }
+        let place = (class as i32 + 1 + CENTRE - 2 * centre as i32).clamp(0, 31);
+        if class == 0 { 0 } else { class + u32::from(BELOW[place as usize]) }
     };
     let value = coder.result(value, 1);
     let spare = exponent(value >> 1);

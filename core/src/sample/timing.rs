@@ -1,7 +1,7 @@
 //! The model of sample times: a period, and jitter around it.
 
 use super::keyframe::Keyframe;
-use super::residual::{Past, Residual};
+use super::residual::{Past, Place, Residual};
 use crate::Millis;
 use crate::coder::{Chance, Coder, unzigzag, zigzag};
 
@@ -56,18 +56,22 @@ impl Timing {
     }
 
     #[inline]
-    pub fn code(&mut self, coder: &mut impl Coder, key: &Keyframe, at: Millis) -> Millis {
-        let (first, rate) = (self.residual.past == Past::Nothing, key.rate());
+    pub fn code(
+        &mut self,
+        coder: &mut impl Coder,
+        (key, rate): (&Keyframe, u32),
+        at: Millis,
+    ) -> Millis {
+        let first = self.residual.past == Past::Nothing;
         let predicted = self.last.0.wrapping_add(self.period.millis.into());
         let miss = at.0.wrapping_sub(predicted);
         let miss = if self.residual.code_hit(coder, rate, miss == 0) {
             0
         } else if coder.fixed(FAR, miss.unsigned_abs() >= 1 << 20) {
             unzigzag(coder.number(zigzag(miss)))
-        } else if first {
-            self.residual.code_first(coder, &key.timing, miss as i32).into()
         } else {
-            self.residual.code_later(coder, rate, false, miss as i32).into()
+            let place = if first { Place::First(key.timing.first) } else { Place::Later };
+            self.residual.code_miss(coder, rate, place, miss as i32).into()
         };
         let at = Millis(predicted.wrapping_add(miss));
         if !first {
@@ -98,9 +102,10 @@ impl PeriodLearner {
     pub fn observe(&mut self, interval: i64) {
         if self.period.observe(interval) {
             let miss = (interval as i32).wrapping_sub(self.period.millis);
-            self.drift = if miss == 0 { self.drift / 2 } else { self.drift + miss.signum() };
+            let sign = if miss < 0 { -1 } else { 1 };
+            self.drift = if miss == 0 { self.drift / 2 } else { self.drift + sign };
             if self.drift.abs() >= 3 {
-                self.period.millis = self.period.millis.wrapping_add(miss / 4 + miss.signum());
+                self.period.millis = self.period.millis.wrapping_add(miss / 4 + sign);
                 self.drift = 0;
             }
         }

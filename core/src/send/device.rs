@@ -4,8 +4,8 @@ use super::Outlet;
 use super::session::{self, REPEAT_FRAMES};
 use crate::coder::{Coder, RangeEncoder, RangeState};
 use crate::sample::{
-    Cell, Channel, ChannelKey, FrameModel, Keyframe, Learner, MAX_CLOSING, Neighbour,
-    PeriodLearner, Residual, write_description,
+    Cell, Channel, ChannelKey, FROZEN, FrameModel, Keyframe, Learner, MAX_CLOSING, Neighbour,
+    PeriodLearner, check_description, write_description,
 };
 use crate::wire::packet::{KEYFRAME, Piece, SampleHead};
 use crate::wire::{Put, Writer};
@@ -16,9 +16,12 @@ use crate::{Describe, Error, Millis, Role, Value};
 const EXPERIENCE_GAIN: u32 = 12;
 /// The first keyframe knows nothing, and is replaced after this many samples.
 const FIRST_LESSON: u32 = 10;
-/// The frames at the end of an epoch from which a sender of single samples learns.
-const LESSONS: u8 = 12;
+/// After that, a microcontroller that sends single samples learns from one in so many, at this rate.
+const LESSON_EVERY: u32 = 10;
+const LESSON_RATE: u32 = 2;
 
+/// Aligned as a device is, so that firmware links one routine to clear both.
+#[repr(align(8))]
 struct Track {
     key: ChannelKey,
     channel: Channel,
@@ -26,15 +29,14 @@ struct Track {
 }
 
 impl Track {
-    const NEW: Self = Self { key: ChannelKey::NEW, channel: Channel::NEW, learner: Learner::NEW };
+    const UNUSED: Self =
+        Self { key: ChannelKey::UNUSED, channel: Channel::UNUSED, learner: Learner::UNUSED };
 }
 
-/// The encoder state of one device, from [`Sender::device`](crate::Sender::device).
+/// The encoder state of one device with at most `METRICS` metrics. Use it with one sender only.
+// In this order, a new one is a single run of zeros, and firmware links no code to copy it.
+#[repr(C)]
 pub struct Device<D, const METRICS: usize, const FRAME: usize = 256> {
-    description: D,
-    /// Filled by the first sample. Until then there is nothing in it that a move has to copy, so
-    /// making a device does not take twice its size in stack.
-    tracks: heapless::Vec<Track, METRICS, u8>,
     buffer: [u8; FRAME],
     key: Keyframe,
     frame: FrameModel,
@@ -49,22 +51,27 @@ pub struct Device<D, const METRICS: usize, const FRAME: usize = 256> {
     samples: u32,
     /// Bytes of the open frame's packet.
     len: u16,
+    /// 0 until it is attached to a sender.
     batch: u16,
     /// The most samples in any frame of this epoch, which the next takes as usual.
     fullest: u16,
     number: u8,
-    metrics: u8,
     slot: u8,
     /// Whether a frame was sent since the keyframe's last copy.
     exposed: bool,
+    metrics: u8,
+    tracks: [Track; METRICS],
+    description: D,
 }
 
 impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, FRAME> {
+    /// A device that has sent nothing. Its description is checked with its first sample.
     #[inline(always)]
-    pub(super) fn new(description: D, number: u8, metrics: usize, batch: u16) -> Self {
+    pub const fn new(description: D) -> Self {
         Self {
             description,
-            tracks: heapless::Vec::new(),
+            metrics: 0,
+            tracks: [Track::UNUSED; METRICS],
             buffer: [0; FRAME],
             key: Keyframe::UNUSED,
             frame: FrameModel::NEW,
@@ -75,10 +82,9 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
             epoch: 0,
             samples: 0,
             len: 0,
-            batch,
-            fullest: batch,
-            number,
-            metrics: metrics as u8,
+            batch: 0,
+            fullest: 0,
+            number: 0,
             slot: 0,
             exposed: false,
         }
@@ -94,6 +100,22 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
         (self.frame.count > 0).then_some(self.deadline)
     }
 
+    pub(super) fn attach(&mut self, devices: &mut u8, batch: u16) -> Result<(), Error> {
+        if self.batch == 0 {
+            let metrics = check_description(&self.description, METRICS)?;
+            (self.number, *devices) =
+                (*devices, devices.checked_add(1).ok_or(Error::TooManyDevices)?);
+            (self.batch, self.fullest) = (batch, batch);
+            self.frame.timing.residual.begin();
+            self.metrics = metrics as u8;
+            for track in self.tracks.iter_mut().take(metrics) {
+                track.channel.begin();
+                track.learner.begin();
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn push(
         &mut self,
         outlet: &mut Outlet<'_>,
@@ -106,12 +128,9 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
         } else if outlet.session.counts.samples == u32::MAX {
             return Err(Error::Exhausted);
         }
-        if self.samples == 0 {
-            while self.tracks.len() < values.len() && self.tracks.push(Track::NEW).is_ok() {}
-            self.frame.timing.residual = Residual::NEW;
-        } else {
+        if self.samples > 0 {
             self.period.observe(at.0.wrapping_sub(self.frame.timing.last.0));
-            if self.studies() {
+            if self.rate() != FROZEN {
                 self.study(values);
             }
         }
@@ -152,6 +171,10 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
         self.exposed = true;
         if outlet.now >= self.key_due {
             self.send_keyframe(outlet);
+            // This late in the epoch the copy serves as the closing one, which saves sending another.
+            if self.slot >= REPEAT_FRAMES / 4 * 3 {
+                self.epoch = 0;
+            }
         }
     }
 
@@ -163,10 +186,17 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
         self.epoch = 0;
     }
 
-    /// Single-sample frames gain nothing from a lesson before their next keyframe. So they take
-    /// lessons only shortly before it, which saves a fifth of a microcontroller's work.
-    fn studies(&self) -> bool {
-        self.batch > 1 || self.key.first < FIRST_LESSON || self.slot >= REPEAT_FRAMES - LESSONS
+    /// A frame of one sample gains nothing from a lesson before the next keyframe. Skipping most of
+    /// them saves a third of a microcontroller's work, and costs up to 3% in bytes.
+    fn rate(&self) -> u32 {
+        match self.batch {
+            _ if cfg!(not(target_os = "none")) => self.key.rate(),
+            2.. => self.key.rate(),
+            _ if self.samples < FIRST_LESSON || self.samples.is_multiple_of(LESSON_EVERY) => {
+                LESSON_RATE
+            }
+            _ => FROZEN,
+        }
     }
 
     #[cfg_attr(target_os = "none", inline(never))]
@@ -178,8 +208,9 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
     }
 
     fn is_key_stale(&self) -> bool {
-        let outgrown = self.key.first.saturating_mul(EXPERIENCE_GAIN).max(FIRST_LESSON);
-        self.epoch == 0 || self.slot >= REPEAT_FRAMES || self.samples >= outgrown
+        let outgrown =
+            self.samples / EXPERIENCE_GAIN >= self.key.first && self.samples >= FIRST_LESSON;
+        self.epoch == 0 || self.slot >= REPEAT_FRAMES || outgrown
     }
 
     fn start_epoch(
@@ -209,15 +240,22 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
     }
 
     /// Uses the frame buffer, so no frame may be open.
-    #[inline(never)]
+    #[inline(always)]
     fn send_keyframe(&mut self, outlet: &mut Outlet<'_>) {
+        // No catalog falls due between the pieces, so its stack never comes on top of theirs.
+        outlet.introduce();
+        self.send_pieces(outlet);
+    }
+
+    #[inline(never)]
+    fn send_pieces(&mut self, outlet: &mut Outlet<'_>) {
         self.exposed = false;
         self.key_due = outlet.repeat_at();
         let (mut piece, mut sent) = (Piece { id: self.epoch, part: 0, last: false, bytes: &[] }, 0);
         while !piece.last {
             let (head, body) = self.write_piece(outlet, &mut piece, sent);
             let role = Role::Keyframe { epoch: piece.id, part: piece.part };
-            outlet.send(&mut self.buffer, head + body, role, 0);
+            outlet.hand_over(&mut self.buffer, head + body, role, 0);
             piece.part += 1;
             sent += body;
         }
@@ -239,7 +277,7 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
         body.put(self.number);
         write_description(&self.description, self.metrics.into(), body);
         self.key.write(body);
-        for track in &self.tracks {
+        for track in self.tracks.iter().take(self.metrics.into()) {
             track.key.write(&self.key, body);
         }
         let left = body.len();
@@ -259,13 +297,14 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
         self.coder = coder.state;
         self.len = writer.len() as u16;
         self.deadline = deadline;
-        for track in &mut self.tracks {
-            track.channel.reset(&track.key, offset.max(1));
-            if self.batch > 1 {
-                track.channel.residual.reset_later(&track.key.residual);
-            }
+        let tracks = self.tracks.get_mut(..self.metrics.into()).unwrap_or_default();
+        for Track { key, channel, .. } in &mut *tracks {
+            channel.reset(key, offset.max(1));
         }
         if self.batch > 1 {
+            for Track { key, channel, .. } in tracks {
+                channel.residual.reset_later(&key.residual);
+            }
             self.frame.timing.residual.reset_later(&self.key.timing);
         }
     }
@@ -285,13 +324,14 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
     #[cfg_attr(target_os = "none", inline(never))]
     fn add(&mut self, outlet: &Outlet<'_>, at: Millis, values: &[Value]) -> bool {
         if self.samples != self.key.first {
+            let rate = self.rate();
             let mut writer = outlet.writer(&mut self.buffer, self.len.into());
             let mut coder = RangeEncoder::resume(self.coder, &mut writer);
             if self.frame.count > 0 {
                 self.frame.code_more(&mut coder, &self.key, true);
             }
-            self.frame.timing.code(&mut coder, &self.key, at);
-            code_values(&mut coder, self.key.rate(), &mut self.tracks, values);
+            self.frame.timing.code(&mut coder, (&self.key, rate), at);
+            code_values(&mut coder, rate, &mut self.tracks, values);
             let state = coder.state;
             if writer.len() + state.held() + MAX_CLOSING > outlet.room() {
                 return false;

@@ -17,7 +17,6 @@ use pieces::Pieces;
 use session::{Outlet, Session};
 
 use crate::record::{self, MAX_RECORD};
-use crate::sample::check_description;
 use crate::{Anchor, Describe, Error, MAX_DEVICES, Millis, Origin, Record, Sink, Value};
 
 /// Turns one session's records into frames of at most `FRAME` bytes.
@@ -49,18 +48,13 @@ impl<const FRAME: usize> Sender<FRAME> {
         self.session.set_anchor(anchor);
     }
 
-    /// Adds a device with at most `METRICS` metrics. Use it with this sender only.
-    #[inline(always)]
-    pub fn device<D: Describe, const METRICS: usize>(
+    /// Checks a device's description and gives it its number. Its first sample does so otherwise.
+    pub fn attach<D: Describe, const METRICS: usize>(
         &mut self,
-        description: D,
-    ) -> Result<Device<D, METRICS, FRAME>, Error> {
-        let metrics = check_description(&description, METRICS)?;
-        if usize::from(self.devices) == MAX_DEVICES {
-            return Err(Error::TooManyDevices);
-        }
-        self.devices += 1;
-        Ok(Device::new(description, self.devices - 1, metrics, self.batch))
+        device: &mut Device<D, METRICS, FRAME>,
+    ) -> Result<(), Error> {
+        const { assert!(MAX_DEVICES == u8::MAX as usize) };
+        device.attach(&mut self.devices, self.batch)
     }
 
     /// Adds a sample taken now, with one value per metric. A full batch is sent at once.
@@ -83,6 +77,7 @@ impl<const FRAME: usize> Sender<FRAME> {
         values: &[Value],
         sink: &mut dyn Sink,
     ) -> Result<(), Error> {
+        self.attach(device)?;
         let mut outlet = self.session.outlet(now, sink);
         device.push(&mut outlet, now.after(self.max_delay), at, values)?;
         outlet.finish()

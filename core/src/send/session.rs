@@ -52,12 +52,11 @@ impl Session {
         }
         // COBS adds a byte, and one more for each full 254. Then comes the delimiter.
         let room = size - 2 - (size - 2) / 255 - guard.form.header_len() - guard.form.check_len();
-        let node = origin.node.try_into().map_err(|_| Error::NameTooLong)?;
-        if Catalog::max_len(&origin) > room {
+        if origin.node.len() <= MAX_NAME && Catalog::max_len(&origin) > room {
             return Err(Error::NodeNameTooLong);
         }
-        Ok(Self {
-            node,
+        let mut session = Self {
+            node: heapless::String::new(),
             id: origin.session,
             spool: origin.spool,
             anchor: None,
@@ -74,7 +73,9 @@ impl Session {
             },
             credit: 0,
             catalog_due: Millis(0),
-        })
+        };
+        session.node.push_str(origin.node).map_err(|_| Error::NameTooLong)?;
+        Ok(session)
     }
 
     pub fn origin(&self) -> Origin<'_> {
@@ -93,9 +94,12 @@ impl Session {
 }
 
 fn send_catalog<const BYTES: usize>(outlet: &mut Outlet<'_>, closed: bool) {
-    let mut buffer = [0; BYTES];
-    let len = outlet.write_catalog(&mut buffer, closed);
-    outlet.hand_over(&mut buffer, len, Role::Catalog, 0);
+    /// Aligned as a device is, so that firmware links one routine to clear both.
+    #[repr(align(8))]
+    struct Aligned<T>(T);
+    let Aligned(buffer) = &mut Aligned([0; BYTES]);
+    let len = outlet.write_catalog(buffer, closed);
+    outlet.hand_over(buffer, len, Role::Catalog, 0);
 }
 
 /// A session for the length of one call. It keeps the first failure and carries on, so that the
@@ -135,14 +139,13 @@ impl Outlet<'_> {
     #[inline(always)]
     pub fn send(&mut self, buffer: &mut [u8], len: usize, role: Role, records: u16) {
         self.introduce();
-        if !matches!(role, Role::Keyframe { .. }) {
-            self.session.credit -= 1;
-        }
+        self.session.credit -= 1;
         self.hand_over(buffer, len, role, records);
     }
 
+    /// Sends a catalog if one is due.
     #[cfg_attr(target_os = "none", inline(never))]
-    fn introduce(&mut self) {
+    pub fn introduce(&mut self) {
         if self.session.credit == 0 || self.now >= self.session.catalog_due {
             self.catalog(false);
         }
@@ -173,8 +176,9 @@ impl Outlet<'_> {
         writer.len()
     }
 
+    /// Sends a packet that does not count towards the next catalog.
     #[inline(never)]
-    fn hand_over(&mut self, buffer: &mut [u8], len: usize, role: Role, records: u16) {
+    pub fn hand_over(&mut self, buffer: &mut [u8], len: usize, role: Role, records: u16) {
         let Session { guard, counter, .. } = &mut *self.session;
         let end = guard.form.header_len() + len + guard.form.check_len();
         let result = match buffer.get_mut(..end) {

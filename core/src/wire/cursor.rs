@@ -69,8 +69,7 @@ impl<'a> Writer<'a> {
 }
 
 impl Put for Writer<'_> {
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[inline]
     fn put(&mut self, byte: u8) {
         if let Some(slot) = self.buffer.get_mut(self.len) {
             *slot = byte;
@@ -101,8 +100,12 @@ impl<'a> Reader<'a> {
     }
 
     /// Accepts only the shortest spelling, so that writing the value gives the same bytes back.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn varint(&mut self) -> Option<u64> {
+        if let [byte @ ..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Some((*byte).into());
+        }
         let mut value = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.byte()?;
@@ -117,6 +120,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A varint that must fit a narrower type.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn narrow<T: TryFrom<u64>>(&mut self) -> Option<T> {
         self.varint()?.try_into().ok()
     }
@@ -126,6 +130,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A length, then that many bytes.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn bytes(&mut self) -> Option<&'a [u8]> {
         let count = self.narrow()?;
         self.take(count)

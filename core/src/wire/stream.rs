@@ -157,6 +157,7 @@ mod tests {
                 let (mut ours, mut theirs) = ([0xAA; 700], [0; 700]);
                 Stream::new(&mut ours[..]).write_frame(&frame[..length]).unwrap();
                 let end = cobs::encode(&frame[..length], &mut theirs[1..]) + 2;
+                theirs[end - 1] = 0;
                 assert_eq!(ours[..end], theirs[..end], "length {length}, zero at {zero}");
                 assert_eq!(ours[end], 0xAA);
             }

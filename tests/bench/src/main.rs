@@ -10,7 +10,11 @@ use clap::Parser;
 
 /// One module and one subcommand for each benchmark.
 #[derive(Parser)]
-#[command(bin_name = "cargo xtask bench")]
+#[command(
+    bin_name = "cargo xtask bench",
+    about = "Benchmarks, each against a peer in the same run",
+    after_help = "`cargo xtask bench --corpus DIR` compares the codec with its peers on your files."
+)]
 enum Benchmark {
     /// One collector under 10,000 sealed nodes, against a bare UDP echo
     Collect(collect::Options),

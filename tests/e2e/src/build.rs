@@ -1,9 +1,9 @@
 //! The project's own binaries, built on first use.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
+use std::{env, fs};
 
 use serde_json::Value;
 
@@ -82,6 +82,19 @@ pub fn small_agent(args: &[&str]) -> PathBuf {
     let target = format!("--target={}-unknown-linux-gnu", env::consts::ARCH);
     let recipe = ["--config=.cargo/small.toml", "--profile=small", "--package=emberwire-agent"];
     build_with(cargo, "emberwire-agent", &[&recipe, &[&*target][..], args].concat())
+}
+
+/// Builds a program of `core/firmware` with these features alone, and copies it to `elf`.
+pub fn firmware(program: &str, features: &str, elf: &Path) {
+    /// Builds with other features write to the same file.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
+    let mut cargo = crate::tools::bare_metal_cargo();
+    cargo.current_dir(crate::root().join("core/firmware"));
+    cargo.env("CARGO_TARGET_DIR", crate::root().join("target/bare"));
+    let args = ["--locked", "--release", "--no-default-features", "--features", features];
+    let built = build_with(cargo, program, &[&args[..], &["--bin", program]].concat());
+    fs::copy(built, elf).expect("cannot copy the firmware");
 }
 
 fn build_with(mut cargo: Command, name: &str, args: &[&str]) -> PathBuf {

@@ -15,8 +15,8 @@ mod wait;
 use std::path::Path;
 
 pub use build::{
-    agent, agent_path, cargo, cargo_build, cargo_of, emberwire, emberwire_path, sim_driver,
-    small_agent,
+    agent, agent_path, cargo, cargo_build, cargo_of, emberwire, emberwire_path, firmware,
+    sim_driver, small_agent,
 };
 pub use net::{free_tcp_addr, free_udp_addr, wait_for_udp_listener};
 pub use process::{Finished, Process, Run};

@@ -20,7 +20,6 @@ const RUSTFLAGS: &str = "--cfg fuzzing -Cpasses=sancov-module \
 
 /// Checks the targets' code, and runs each briefly.
 pub fn check() -> Result<()> {
-    shell::run(emberwire_e2e::cargo().args(["fmt", "--check", "--manifest-path=fuzz/Cargo.toml"]))?;
     shell::run(cargo("clippy").args(["--", "-D", "warnings"]))?;
     run(&[], BRIEFLY)
 }

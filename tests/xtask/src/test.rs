@@ -8,7 +8,7 @@ use clap::builder::PossibleValuesParser;
 use emberwire_e2e::root;
 
 use crate::tools::{self, Tool};
-use crate::{fuzz, install, shell};
+use crate::{bench, fuzz, install, shell};
 
 struct Step {
     name: &'static str,
@@ -18,13 +18,15 @@ struct Step {
 
 /// The quick ones come first.
 const STEPS: &[Step] = &[
-    Step { name: "rustfmt", needs: &[], run: || cargo("fmt --all --check") },
+    Step { name: "rustfmt", needs: &[], run: rustfmt },
     Step { name: "ruff", needs: &[tools::PYTHON], run: ruff },
     Step { name: "mypy", needs: &[tools::PYTHON], run: mypy },
     Step { name: "pytest", needs: &[tools::PYTHON], run: || python("pytest agent/python") },
     Step { name: "deny", needs: &[tools::CARGO_DENY], run: deny },
     Step { name: "clippy", needs: &[], run: clippy },
     Step { name: "rustdoc", needs: &[], run: rustdoc },
+    Step { name: "bare", needs: &[tools::RUST_BARE], run: bare },
+    Step { name: "peers", needs: &[tools::TVM_FFI], run: bench::check },
     Step { name: "tests", needs: tools::FOR_TESTS, run: tests },
     Step { name: "fuzz", needs: &[], run: fuzz::check },
 ];
@@ -53,6 +55,12 @@ pub fn run(only: &[String]) -> Result<()> {
     Ok(())
 }
 
+fn rustfmt() -> Result<()> {
+    let workspaces = [".", "core/firmware", "fuzz", "tests/bench/codec", "tests/bench/tvm"];
+    let check = |dir| cargo(&format!("fmt --all --check --manifest-path={dir}/Cargo.toml"));
+    workspaces.into_iter().try_for_each(check)
+}
+
 fn ruff() -> Result<()> {
     python("ruff check --no-cache")?;
     python("ruff format --no-cache --check")
@@ -79,6 +87,23 @@ fn clippy() -> Result<()> {
 fn rustdoc() -> Result<()> {
     let args = "doc --locked --workspace --all-features --no-deps";
     shell::run(emberwire_e2e::cargo().env("RUSTDOCFLAGS", "-D warnings").args(args.split(' ')))
+}
+
+/// The core builds for each microcontroller, with all features and with none.
+fn bare() -> Result<()> {
+    let run = |dir, args: String| {
+        let mut cargo = emberwire_e2e::tools::bare_metal_cargo();
+        cargo.current_dir(root().join(dir)).env("CARGO_TARGET_DIR", root().join("target/bare"));
+        shell::run(cargo.args(args.split(' ')))
+    };
+    let targets = tools::BARE_TARGETS.map(|target| format!("--target={target}")).join(" ");
+    for features in ["--no-default-features", "--all-features"] {
+        run(".", format!("build --locked --package=emberwire-core {targets} {features}"))?;
+    }
+    for features in ["--all-features", "--no-default-features --features=budget"] {
+        run("core/firmware", format!("clippy --locked {features} -- -D warnings"))?;
+    }
+    Ok(())
 }
 
 fn tests() -> Result<()> {

@@ -94,11 +94,14 @@ pub const DEBIAN: &Tool = &Tool {
     },
 };
 
+pub const BARE_TARGETS: [&str; 3] =
+    ["thumbv6m-none-eabi", "thumbv7m-none-eabi", "riscv32imc-unknown-none-elf"];
+
 pub const RUST_BARE: &Tool = &Tool {
     name: "rust-bare",
     title: "Rust for microcontrollers",
     recipe: Recipe::RustTargets {
-        targets: &["thumbv6m-none-eabi", "thumbv7m-none-eabi", "riscv32imc-unknown-none-elf"],
+        targets: &BARE_TARGETS,
         fallback: &["rust=1.95.0", "rust-src=1.95.0"],
     },
 };

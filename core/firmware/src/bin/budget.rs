@@ -1,49 +1,63 @@
-//! The program that `cargo xtask test firmware` holds to the budgets.
+//! The program that the tests hold to the budgets.
 //!
 //! It sends single-sample frames on the first UART, and with the `compile` feature compile entries
-//! too. Then it reports on the second: samples, ticks spent on them, and peak RAM, each as a `u32`.
+//! too. With `measure` it then reports on the second: samples, ticks spent on them, and peak RAM,
+//! each as a `u32`.
 #![no_std]
 #![no_main]
 
 use core::hint::black_box;
 
 use emberwire_core::{Config, Device, Error, Millis, Origin, Sender, SessionId, Stream};
-use emberwire_firmware::board::{self, Board, Stopwatch, Uart};
-use emberwire_firmware::workload::{SCHEMA, Workload};
+use emberwire_firmware::board::{self, Board, Uart};
+#[cfg(feature = "measure")]
+use emberwire_firmware::measure::{Stopwatch, peak_ram};
+use emberwire_firmware::workload::{Sensors, Workload};
 
 const SAMPLES: u32 = 1000;
 const FRAME: usize = 64;
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
-    let Some(Board { uart0, mut uart1, stopwatch }) = Board::take() else { board::exit(false) };
-    let Ok(ticks) = run(uart0, &stopwatch) else { board::exit(false) };
-    for figure in [SAMPLES, ticks, board::peak_ram()] {
-        uart1.send(&figure.to_le_bytes());
+    static mut DEVICE: Device<Sensors, 6, FRAME> = Device::new(Sensors);
+    let Some(board) = Board::take() else { board::exit(false) };
+    #[cfg(not(feature = "measure"))]
+    board::exit(run(board.uart0, DEVICE, |send| send()).is_ok());
+    #[cfg(feature = "measure")]
+    {
+        let Board { uart0, mut uart1, timer } = board;
+        let (stopwatch, mut ticks) = (Stopwatch::new(timer), 0);
+        let sent = run(uart0, DEVICE, |send| stopwatch.time(&mut ticks, send));
+        for figure in [SAMPLES, ticks, peak_ram()] {
+            uart1.send(&figure.to_le_bytes());
+        }
+        board::exit(sent.is_ok())
     }
-    board::exit(true)
 }
 
-#[inline(never)]
-fn run(uart: Uart, stopwatch: &Stopwatch) -> Result<u32, Error> {
+type Sent = Result<(), Error>;
+
+#[inline(always)]
+fn run(
+    uart: Uart,
+    device: &mut Device<Sensors, 6, FRAME>,
+    mut timed: impl FnMut(&mut dyn FnMut() -> Sent) -> Sent,
+) -> Sent {
     let link = &mut Stream::new(uart);
     let config = Config::new(Origin::new("mps2", SessionId(black_box(1))));
     let mut sender = Sender::<FRAME>::new(&config)?;
-    let mut device: Device<_, 6, FRAME> = sender.device(SCHEMA)?;
-    let (mut workload, mut now, mut ticks) = (Workload::START, Millis(0), 0);
+    let (mut workload, mut now) = (Workload::START, Millis(0));
     for _ in 0..SAMPLES {
         let values = workload.read();
         // Hidden from the optimiser, so that the code for every kind of value is linked.
         let values = black_box(&values);
-        let (sent, took) = stopwatch.time(|| sender.sample(&mut device, now, values, link));
-        sent?;
-        ticks += took;
+        timed(&mut || sender.sample(device, now, values, link))?;
         now = black_box(now.after(1000));
     }
     #[cfg(feature = "compile")]
     compile(&mut sender, &mut workload, now, link)?;
-    sender.retire(&mut device, now, link)?;
-    sender.close(now, link).map(|()| ticks)
+    sender.retire(device, now, link)?;
+    sender.close(now, link)
 }
 
 /// Sends an entry pass by pass, and one that is already protobuf and needs every model.

@@ -8,7 +8,7 @@ use emberwire_core::{
 };
 use emberwire_firmware::board::{self, Board, Uart};
 use emberwire_firmware::logs;
-use emberwire_firmware::workload::{SCHEMA, Workload};
+use emberwire_firmware::workload::{METRICS, Sensors, Workload};
 
 const SAMPLES: u32 = 100;
 const PASSES: usize = 40;
@@ -26,9 +26,9 @@ fn run(mut uart: Uart, log: &mut CompileLog) -> Result<(), Error> {
     uart.send(b"emberwire demo: booting\r\n");
     let link = &mut Stream::new(uart);
     let mut sender = Sender::new(&Config::new(Origin::new("mps2", SESSION)).batch(10))?;
-    let mut device: Device<_, 6> = sender.device(SCHEMA)?;
+    let mut device = Device::<_, 6>::new(Sensors);
     let (mut workload, mut now) = (Workload::START, Millis(0));
-    defmt::info!("sampling {=usize} metrics of {=str}", SCHEMA.metrics.len(), SCHEMA.address);
+    defmt::info!("sampling {=usize} metrics of {=str}", METRICS.len(), "board");
 
     for _ in 0..SAMPLES {
         sender.sample(&mut device, now, &workload.read(), link)?;

@@ -29,8 +29,7 @@ impl Codec for Samples<'_> {
     fn encode(&self, wire: &mut Vec<u8>) -> Result<()> {
         let sink = &mut |frame: Frame<'_>| append_frame(wire, frame.bytes);
         let (mut sender, mut now) = (sender(self.batch, self.table.start)?, Millis(0));
-        let mut device: Device<_, MAX_METRICS> =
-            sender.device(SharedLayout(self.table.layout.clone()))?;
+        let mut device = Device::<_, MAX_METRICS>::new(SharedLayout(self.table.layout.clone()));
         for row in &self.table.rows {
             now = Millis(row.millis);
             sender.sample(&mut device, now, &row.values, sink)?;

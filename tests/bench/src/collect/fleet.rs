@@ -57,13 +57,8 @@ impl Fleet {
             let origin = Origin::new(&name, SessionId(random_u64()?)).spooled(spool);
             let mut sender = Sender::new(&Config::new(origin).sealed(&keys.for_sending(&name)?))?;
             sender.set_anchor(Anchor { unix_at_zero: 1_780_000_000_000, clock: Clock::Synced });
-            let devices = layouts.iter().map(|layout| sender.device(layout.clone()));
-            anyhow::Ok(Node {
-                devices: devices.collect::<Result<_, _>>()?,
-                sender,
-                sent: 0,
-                floor: 0,
-            })
+            let devices = layouts.iter().map(|layout| Device::new(layout.clone()));
+            anyhow::Ok(Node { devices: devices.collect(), sender, sent: 0, floor: 0 })
         };
         let socket = |_| {
             let socket = UdpSocket::bind("127.0.0.1:0")?;

@@ -3,6 +3,7 @@
 mod collect;
 mod compile_rig;
 mod devices;
+mod firmware;
 mod hooks;
 mod host;
 mod ingest;

@@ -188,7 +188,7 @@ fn a_real_agent_reaches_the_server_sealed_also_after_the_keys_have_changed() {
     replay(&live[..20]);
     collector.wait_for_value(SENT, 20.0);
     std::fs::rename(folder.path("next.key"), folder.path("fleet.key")).unwrap();
-    collector.process.wait_for_stderr("read the keys");
+    collector.process.wait_for_stderr("read fleet.key again");
     replay(&live[20..]);
     collector.wait_for_value(SENT, 40.0);
     assert_eq!(stored(&prometheus, "a"), live);
