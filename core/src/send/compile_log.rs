@@ -2,7 +2,7 @@
 
 #[cfg(feature = "parity")]
 use super::parity_group::ParityGroup;
-use super::{Outlet, Sender, session};
+use super::{Outlet, Sender};
 use crate::coder::{Coder, EVEN, RangeEncoder, RangeState};
 use crate::compile::{BLOCK_CONTENT, Model, encode_entry};
 use crate::wire::Put;
@@ -122,7 +122,9 @@ impl<const FRAME: usize> Sender<FRAME> {
         sink: &mut dyn Sink,
         write: impl FnOnce(&mut Entry<'_, '_>),
     ) -> Result<(), Error> {
-        let index = self.session.counts.compilations;
+        let waiting = u32::from(log.fragments.block_entries);
+        let count = self.session.counts.compilations.checked_add(waiting + 1);
+        let index = count.ok_or(Error::Exhausted)? - 1;
         let mut outlet = self.session.outlet(now, sink);
         let new_segment = !log.in_segment
             || log.fragments.segment_bytes >= SEGMENT_BYTES
@@ -153,7 +155,6 @@ impl<const FRAME: usize> Sender<FRAME> {
         log.coder = coder.state;
         log.content += len;
         log.fragments.block_entries = log.fragments.block_entries.saturating_add(1);
-        session::take(&mut outlet.session.counts.compilations)?;
         if log.fragments.block_bytes >= BLOCK_BYTES || log.content >= BLOCK_CONTENT {
             log.end_block(&mut outlet);
         }
@@ -204,6 +205,9 @@ impl<const FRAME: usize, const ROWS: usize> FragmentWriter<'_, '_, FRAME, ROWS> 
         self.fragments.block_bytes = 0;
         let entries = core::mem::take(&mut self.fragments.block_entries);
         self.send(entries);
+        // Counted any earlier, entries that wait in an open block would look lost.
+        let count = &mut self.outlet.session.counts.compilations;
+        *count = count.saturating_add(entries.into());
     }
 
     #[inline(never)]

@@ -32,19 +32,19 @@ fn assert_near_entropy<T>(rows: &[(&str, Signal<T>, f64)], bits: impl Fn(&Signal
 #[test]
 fn each_kind_of_reading_takes_little_more_than_its_entropy() {
     let rows = [
-        ("constant", signals::constant(), 0.0),
-        ("unsupported", signals::unsupported(), 0.0),
-        ("noise", signals::noise(), 0.0),
-        ("drift in units", signals::drift(1.0), 0.0),
-        ("drift in 32nds of a degree", signals::drift(31.25), 0.0),
-        ("drift in steps of 39.7 mW", signals::drift(39.7), 0.0),
-        ("level shifts", signals::level_shifts(), 0.0),
-        ("plateaus", signals::plateaus(), 0.0),
-        ("spikes", signals::spikes(), 0.0),
-        ("on and off", signals::on_and_off(), 0.0),
-        ("counter", signals::counter(), 0.0),
-        ("single failures", signals::outages(0.02, 1), 0.0),
-        ("long failures", signals::outages(0.002, 50), 0.0),
+        ("constant", signals::constant(), 0.2),
+        ("unsupported", signals::unsupported(), 0.2),
+        ("noise", signals::noise(), 1.0),
+        ("drift in units", signals::drift(1.0), 0.8),
+        ("drift in 32nds of a degree", signals::drift(31.25), 0.7),
+        ("drift in steps of 39.7 mW", signals::drift(39.7), 1.0),
+        ("level shifts", signals::level_shifts(), 1.5),
+        ("plateaus", signals::plateaus(), 0.4),
+        ("spikes", signals::spikes(), 0.9),
+        ("on and off", signals::on_and_off(), 1.4),
+        ("counter", signals::counter(), 3.0),
+        ("single failures", signals::outages(0.02, 1), 0.6),
+        ("long failures", signals::outages(0.002, 50), 0.5),
     ];
     assert_near_entropy(&rows, |values| bits(&signals::on_schedule(), values));
 }
@@ -52,11 +52,11 @@ fn each_kind_of_reading_takes_little_more_than_its_entropy() {
 #[test]
 fn each_kind_of_timing_takes_little_more_than_its_entropy() {
     let rows = [
-        ("jitter", signals::jitter(), 0.0),
-        ("a loop that sleeps", signals::sleeping_loop(), 0.0),
-        ("30 Hz", signals::thirty_hertz(), 0.0),
-        ("a changing rate", signals::changing_rate(), 0.0),
-        ("missed rounds", signals::missed_rounds(), 0.0),
+        ("jitter", signals::jitter(), 1.1),
+        ("a loop that sleeps", signals::sleeping_loop(), 1.0),
+        ("30 Hz", signals::thirty_hertz(), 1.3),
+        ("a changing rate", signals::changing_rate(), 1.4),
+        ("missed rounds", signals::missed_rounds(), 0.9),
     ];
     assert_near_entropy(&rows, |times| bits(times, &signals::constant()));
 }

@@ -80,6 +80,8 @@ pub(super) enum Line<E = Entry> {
     Context(E),
     /// Everything below this number was acknowledged.
     Acknowledged(u64),
+    /// The compile segment with which this file begins has lost its start, and is counted as lost.
+    Beheaded,
 }
 
 impl<E: Serialize> Line<E> {

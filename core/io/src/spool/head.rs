@@ -47,7 +47,7 @@ impl Head {
                 Line::Frame(entry) => head.push(entry),
                 Line::Context(entry) => head.add_context(&entry),
                 Line::Acknowledged(floor) => acknowledged.raise_floor(floor),
-                Line::Header(..) => {}
+                Line::Header(..) | Line::Beheaded => {}
             }
         }
         head.discard(|entry| acknowledged.contains(entry.number()));

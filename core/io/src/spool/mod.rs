@@ -171,11 +171,12 @@ impl<D: Disk> Spool<D> {
             self.remove_doomed();
             written = self.write(&entry);
         }
-        if written.is_ok()
-            && self.files.len() == 1
-            && !is_orphan(&entry, &mut self.beheaded, &mut self.dropped)
-        {
-            self.head.push(entry);
+        if written.is_ok() && self.files.len() == 1 {
+            if is_orphan(&entry, &mut self.beheaded, &mut self.dropped) {
+                self.note_beheaded();
+            } else {
+                self.head.push(entry);
+            }
         }
         self.trim();
         written.map_err(Error::during("write to the spool"))
@@ -318,6 +319,17 @@ impl<D: Disk> Spool<D> {
         self.load_head();
     }
 
+    /// Without the note, a restart only counts a few compile entries twice.
+    fn note_beheaded(&mut self) {
+        let Some(file) = self.files.front_mut() else { return };
+        let mut bytes = vec![0];
+        Line::<Entry>::Beheaded.append_to(&mut bytes);
+        match self.disk.append(&file_name(file.first), &bytes) {
+            Ok(()) => file.bytes += bytes.len() as u64,
+            Err(_) => self.torn = true,
+        }
+    }
+
     fn remove_doomed(&mut self) {
         for first in self.doomed.drain(..) {
             let _ = self.disk.remove(&file_name(first));
@@ -343,8 +355,14 @@ impl<D: Disk> Spool<D> {
             _ => true,
         });
         self.dropped.damaged += damaged;
+        let is_counted = lines.iter().any(|line| matches!(line, Line::Beheaded));
         self.head = Head::new(lines, &mut self.acknowledged);
-        self.head.discard(|entry| is_orphan(entry, &mut self.beheaded, &mut self.dropped));
+        if self.beheaded && !is_counted {
+            self.note_beheaded();
+        }
+        self.beheaded |= is_counted;
+        let dropped = if is_counted { &mut Dropped::default() } else { &mut self.dropped };
+        self.head.discard(|entry| is_orphan(entry, &mut self.beheaded, dropped));
 
         // Frames whose catalog or keyframe was damaged could never be checked, and so never acknowledged.
         let has = |epoch| self.head.context(epoch).next().is_some();

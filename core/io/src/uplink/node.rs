@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use emberwire_core::{Anchor, Error as CoreError, Frame, Millis, Origin, Role, SessionId, Sink};
+use emberwire_core::{
+    Anchor, Clock, Error as CoreError, Frame, Millis, Origin, Role, SessionId, Sink,
+};
 use emberwire_schema::pb::v1::{self, loss::Cause};
 use emberwire_schema::{Body, UnixMillis};
 
@@ -21,6 +23,8 @@ pub(super) struct Node<D> {
     options: EncodeOptions,
     pub encoder: Encoder,
     anchor: Option<Anchor>,
+    /// Whether the clock has just been synchronised.
+    newly_synced: bool,
     pub spooling: Option<Spooling<D>>,
     closed: bool,
 }
@@ -70,17 +74,23 @@ impl<D: Disk> Node<D> {
             options: options.clone(),
             encoder,
             anchor: None,
+            newly_synced: false,
             spooling,
             closed: false,
         })
     }
 
     pub fn set_anchor(&mut self, anchor: Anchor) {
-        self.anchor = Some(anchor);
+        let was_wrong = self.anchor.replace(anchor).is_some_and(|old| old.clock != Clock::Synced);
+        self.newly_synced |= was_wrong && anchor.clock == Clock::Synced;
         self.encoder.set_anchor(anchor);
     }
 
     pub fn write(&mut self, links: &mut Links, now: Millis, at: Millis, body: &Body) {
+        // It dates the whole session, so it does not wait for a batch to fill.
+        if std::mem::take(&mut self.newly_synced) {
+            self.run(links, now, |encoder, sink| encoder.sender().announce(now, sink));
+        }
         let write =
             |encoder: &mut Encoder, sink: &mut dyn Sink| encoder.write(now, Some(at), body, sink);
         let mut result = self.encode(links, now, 0, write);

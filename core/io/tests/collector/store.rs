@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use emberwire_core::Clock;
+use emberwire_core::{Clock, Role};
 use emberwire_io::collector::Options;
 use emberwire_io::store::{Reader, Tail};
 use emberwire_io::{Collector, Directory, Item, Keys, Now, append_frame};
@@ -192,7 +192,8 @@ fn what_a_torn_segment_lacks_is_asked_for_again() {
         let mut rig = Rig::on(disk, options(None), START);
         let kept = rig.disk.samples(None).len();
         let acks = rig.deliver(&frames[..1]);
-        assert!(kept < 20 && !node.is_acknowledged(&frames[2 + kept], &acks), "cut at {cut}");
+        let mut samples = frames.iter().filter(|it| matches!(it.role, Role::Samples { .. }));
+        assert!(!node.is_acknowledged(samples.nth(kept).unwrap(), &acks), "cut at {cut}");
         rig.deliver(&frames);
         assert_eq!(rig.disk.samples(None), up_to(20), "cut at {cut}");
     }

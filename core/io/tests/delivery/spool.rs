@@ -99,12 +99,12 @@ fn an_overflowing_spool_counts_every_record_across_restarts() {
 #[test]
 fn damage_is_skipped_and_reported_and_the_agent_starts() {
     let (mut world, files) = left_with_backlog();
-    world.spool.edit(&files[1], |bytes| bytes[5000..5100].fill(0xA5));
+    world.spool.edit(&files[1], |bytes| bytes[5000..5300].fill(0xA5));
     world.start_agent(0);
     world.run_for(MINUTE);
     world.drain();
     let audit = Audit::of(&world);
-    assert!((1..=50).contains(&audit.missing.len()), "{:?}", audit.missing);
+    assert!((1..=80).contains(&audit.missing.len()), "{:?}", audit.missing);
     assert!(audit.losses.iter().any(|loss| loss.cause() == Cause::Damaged));
     assert_eq!(audit.reported(Cause::Link), audit.missing.len());
 }

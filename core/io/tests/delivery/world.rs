@@ -83,6 +83,8 @@ pub struct World {
     pub written: Vec<Written>,
     pub warnings: Vec<String>,
     boots: u32,
+    /// Records that a killed agent left unsynced. The next one syncs them as it starts.
+    unsynced: Vec<usize>,
 }
 
 impl World {
@@ -102,6 +104,7 @@ impl World {
             written: Vec::new(),
             warnings: Vec::new(),
             boots: 0,
+            unsynced: Vec::new(),
             setup,
             rng,
         }
@@ -120,8 +123,9 @@ impl World {
         let (disk, mut uplink) = (self.spool.mount(), Uplink::new(&self.setup.links));
         let (spool, wall) = ((disk.clone(), self.setup.spool), GENESIS + self.now + skew);
         match uplink.add_node(NODE, &self.setup.encode, Some(spool), UnixMillis(wall)) {
-            _ if disk.is_dead() => {}
+            _ if disk.is_dead() => self.expose(),
             Ok(node) => {
+                self.unsynced.clear();
                 (self.boots, self.port) = (self.boots + 1, self.port + 1);
                 let (started, clock) = (self.now, Clock::Unsynced);
                 self.agent =
@@ -276,10 +280,22 @@ impl World {
     fn bury(&mut self) {
         self.host.take_if(|host| host.disk.is_dead());
         if self.agent.take_if(|agent| agent.disk.is_dead()).is_some() {
-            let unsynced = if self.spool.lost_power() { self.setup.spool.sync_every } else { 0 };
-            let since = self.now - i64::from(self.setup.encode.max_delay.unwrap() + unsynced);
-            let recent = self.written.iter_mut().rev().take_while(|it| it.at >= since);
-            recent.filter(|it| it.boot == self.boots).for_each(|it| it.at_risk = true);
+            let since = self.now - i64::from(self.setup.encode.max_delay.unwrap());
+            let unsynced_since = since - i64::from(self.setup.spool.sync_every);
+            let recent = self.written.iter_mut().enumerate().rev();
+            for (number, it) in
+                recent.take_while(|(_, it)| it.boot == self.boots && it.at >= unsynced_since)
+            {
+                it.at_risk |= it.at >= since;
+                self.unsynced.push(number);
+            }
+            self.expose();
+        }
+    }
+
+    fn expose(&mut self) {
+        if self.spool.lost_power() {
+            self.unsynced.drain(..).for_each(|number| self.written[number].at_risk = true);
         }
     }
 }

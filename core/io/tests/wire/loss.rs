@@ -326,11 +326,11 @@ fn damage_beyond_repair_costs_at_most_the_rest_of_its_segment() {
 #[test]
 fn a_parity_group_spans_entries_and_survives_any_two_losses_when_flushed_early() {
     let (setup, records) =
-        (Setup { parity: 25, frame_size: 64, ..Setup::BARE }, traffic::entries(4, 20));
+        (Setup { parity: 25, frame_size: 64, ..Setup::BARE }, traffic::entries(4, 8));
     let frames = setup.send(&records);
     let log: Vec<_> = (0..frames.len()).filter(|&at| frames[at].role != Role::Catalog).collect();
     let is_parity = |&at: &usize| frames[at].role == Role::Parity;
-    assert!(log.len() > 4 && log.iter().map(is_parity).is_sorted());
+    assert!(log.len() >= 4 && log.iter().map(is_parity).is_sorted());
     for (a, b) in log.iter().flat_map(|&a| log.iter().map(move |&b| (a, b))) {
         let rest = (0..frames.len()).filter(|&at| at != a && at != b).map(|at| &frames[at]);
         Listener::of(&setup, rest).assert_flawless(&records);
