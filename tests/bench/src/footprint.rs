@@ -122,12 +122,12 @@ fn answer_during_a_hang(program: &Path) -> Result<()> {
 }
 
 /// The agent and its workers.
-fn family(agent: u32) -> Vec<u32> {
+pub fn family(agent: u32) -> Vec<u32> {
     [vec![agent], children_of(agent)].concat()
 }
 
 /// The sum of one line of `smaps_rollup`.
-fn bytes(processes: &[u32], key: &str) -> Result<f64> {
+pub fn bytes(processes: &[u32], key: &str) -> Result<f64> {
     let of = |process| -> Result<f64> {
         let text = fs::read_to_string(format!("/proc/{process}/smaps_rollup"))?;
         let line = text.lines().find_map(|line| line.strip_prefix(key)).context("no such line")?;

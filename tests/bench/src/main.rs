@@ -4,6 +4,8 @@ mod collect;
 mod decode;
 mod footprint;
 mod hooks;
+mod soak;
+mod traffic;
 mod tvm;
 
 use clap::Parser;
@@ -24,6 +26,11 @@ enum Benchmark {
     Footprint(footprint::Options),
     /// What the Python hooks add to TVM and JAX compiles
     Hooks(hooks::Options),
+    /// The whole system under faults: see `cargo xtask soak`
+    #[command(hide = true)]
+    Soak(soak::Options),
+    /// Megabytes a month on a metered link, in both directions
+    Traffic(traffic::Options),
     /// A call through the TVM binding against the official crate, and its memory
     Tvm,
 }
@@ -34,6 +41,8 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Decode(options) => decode::run(&options),
         Benchmark::Footprint(options) => footprint::run(&options),
         Benchmark::Hooks(options) => hooks::run(&options),
+        Benchmark::Soak(options) => soak::run(&options),
+        Benchmark::Traffic(options) => traffic::run(&options),
         Benchmark::Tvm => tvm::run(),
     }
 }

@@ -44,6 +44,12 @@ enum Task {
         #[arg(long, default_value_t = 600, value_parser = clap::value_parser!(u32).range(1..))]
         seconds: u32,
     },
+    /// Run the whole system under faults, and check that nothing is lost and memory is flat
+    Soak {
+        /// How long
+        #[arg(long, default_value_t = 30)]
+        minutes: u32,
+    },
     /// Install the outside tools of the tests
     Install {
         /// Only these tools
@@ -73,6 +79,7 @@ fn run(task: Task) -> Result<()> {
         Task::CheckInstall => check_install::run(),
         Task::Test { steps } => test::run(&steps),
         Task::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
+        Task::Soak { minutes } => bench::run(&["soak".into(), format!("--minutes={minutes}")]),
         Task::Bench { args } => bench::run(&args),
         Task::Install { tools } if tools.is_empty() => install::all(tools::FOR_TESTS),
         Task::Install { tools: names } => {

@@ -7,7 +7,7 @@ use emberwire_schema::pb::v1::loss::Cause;
 
 use crate::audit::Audit;
 use crate::workload::{any, compilation, sample};
-use crate::world::{HOUR, MINUTE, SECOND, Setup, World};
+use crate::world::{HOUR, MINUTE, NODE, SECOND, Setup, World};
 
 fn sample_for(world: &mut World, seconds: i64) {
     for _ in 0..seconds {
@@ -153,6 +153,22 @@ fn a_spool_with_frames_of_another_node_is_refused_and_left_alone() {
     let spool = Some((world.spool.mount(), *spool));
     let refusal = Uplink::new(links).add_node("other", encode, spool, UnixMillis(0)).unwrap_err();
     assert!(matches!(&refusal, Error::Spool(why) if why.contains("box-7")), "{refusal}");
+    assert_eq!(world.spool.list().unwrap(), before);
+}
+
+#[test]
+fn a_spool_of_a_newer_version_is_refused_by_name_and_left_alone() {
+    let (world, _) = left_with_backlog();
+    world.spool.edit("state", |bytes| {
+        let mut line = b"\0ewspool\x02 and whatever that version has".to_vec();
+        line.extend(crc::Crc::<u32>::new(&crc::CRC_32_ISCSI).checksum(&line).to_le_bytes());
+        bytes.clear();
+        emberwire_io::append_frame(bytes, &line);
+    });
+    let (before, Setup { links, encode, spool, .. }) = (world.spool.list().unwrap(), &world.setup);
+    let spool = Some((world.spool.mount(), *spool));
+    let refusal = Uplink::new(links).add_node(NODE, encode, spool, UnixMillis(0)).unwrap_err();
+    assert!(refusal.to_string().contains("format version 2"), "{refusal}");
     assert_eq!(world.spool.list().unwrap(), before);
 }
 

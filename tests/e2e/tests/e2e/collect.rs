@@ -1,6 +1,7 @@
 //! `emberwire collect` and `keygen`, with the real agent at the other end.
 
 mod keys;
+mod kills;
 mod links;
 mod store;
 
@@ -12,7 +13,7 @@ use emberwire_e2e::{DEADLINE, Process, Run, agent, wait_for};
 use crate::host::{Folder, samples_csv};
 
 /// On a port that the kernel chooses.
-const LOOPBACK: &str = "udp://127.0.0.1:0";
+pub const LOOPBACK: &str = "udp://127.0.0.1:0";
 /// The rows of `rows.csv`.
 const ROWS: usize = 300;
 
@@ -24,7 +25,7 @@ fn folder() -> Folder {
 
 /// Starts `collect ARGS --store store`, and returns it with the link on which it listens first.
 #[track_caller]
-fn collect(folder: &Folder, args: &str) -> (Process, String) {
+pub fn collect(folder: &Folder, args: &str) -> (Process, String) {
     let collector = folder.command(&format!("collect {args} --store store")).start();
     let link = listening(&collector, 0);
     (collector, link)
