@@ -60,7 +60,7 @@ fn run(seed: u64) {
 
 fn setup(rng: &mut Rng) -> Setup {
     let mut setup = Setup::default();
-    let link = |rate| format!("udp://collector:7447?rate={rate}").parse().unwrap();
+    let link = |rate| format!("udp://collector:7355?rate={rate}").parse().unwrap();
     setup.links = (0..pick(rng, [1, 1, 2])).map(|_| link(pick(rng, [960, 1_000_000]))).collect();
     setup.encode.batch = pick(rng, [1, 10, 60]);
     setup.encode.max_delay = Some(pick(rng, [1000, 10_000]));

@@ -30,7 +30,7 @@ impl Default for Setup {
         let mut encode = EncodeOptions::default();
         (encode.batch, encode.max_delay) = (10, Some(10_000));
         Self {
-            links: vec!["udp://collector:7447".parse().unwrap()],
+            links: vec!["udp://collector:7355".parse().unwrap()],
             encode,
             spool: SpoolOptions::default(),
             collector: collector::Options::default(),

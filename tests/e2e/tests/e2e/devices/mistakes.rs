@@ -32,7 +32,7 @@ fn bad_settings_files_and_urls_name_their_cause() {
         ("--ingest-socket", "nowhere/in.sock", 1, "nowhere/in.sock: No such file"),
         ("--to", "nowhere/out.ew", 1, "cannot write to nowhere/out.ew: No such file"),
         ("--to", "serial:///nowhere/tty", 1, "serial port /nowhere/tty: No such file"),
-        ("--to", "tcp://localhost:7447", 2, "unknown scheme \"tcp\""),
+        ("--to", "tcp://localhost:7355", 2, "unknown scheme \"tcp\""),
         ("--to", "udp://localhost", 2, "has no port"),
         ("--to", "serial://dev/ttyUSB0", 2, "three slashes"),
     ] {
