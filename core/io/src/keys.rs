@@ -82,7 +82,8 @@ impl Keys {
         let text = str::from_utf8(&bytes)
             .map_err(|_| fail(1, "this is not UTF-8 text, and so no key file"))?;
         let mut keys = Self::default();
-        for (index, line) in text.lines().enumerate() {
+        let line_end = if text.contains('\n') { '\n' } else { '\r' };
+        for (index, line) in text.split(line_end).enumerate() {
             // Files that were joined can have a byte order mark on any line.
             let line = line.trim_start_matches('\u{feff}').trim();
             keys.parse_line(line).map_err(|problem| fail(index + 1, problem))?;

@@ -45,6 +45,7 @@ pub fn run(only: &[String], seconds: u32) -> Result<()> {
             &corpus,
             "-timeout=60",
             "-verbosity=0",
+            "-print_funcs=0",
             "-print_final_stats=1",
         ]);
         fuzzer

@@ -24,11 +24,13 @@ pub struct Weather {
     pub jitter: i64,
 }
 
+/// Sorts by time of arrival, then by order of sending.
+type Datagram = (i64, u64, Address, Vec<u8>);
+
 pub struct Net {
     weather: Weather,
     rng: Rng,
-    /// By time of arrival, then by order of sending.
-    under_way: BinaryHeap<Reverse<(i64, u64, Address, Vec<u8>)>>,
+    under_way: BinaryHeap<Reverse<Datagram>>,
     pub down_until: i64,
     /// Datagrams and bytes that were put on it.
     pub datagrams: u64,

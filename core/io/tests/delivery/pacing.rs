@@ -11,8 +11,8 @@ use crate::world::{HOUR, MINUTE, SECOND, Setup, World};
 
 /// A link of 9,600 baud.
 fn slow() -> Setup {
-    let mut setup = Setup::default();
-    setup.links = vec!["serial:///dev/ttyS0?baud=9600&ack=1".parse().unwrap()];
+    let links = vec!["serial:///dev/ttyS0?baud=9600&ack=1".parse().unwrap()];
+    let mut setup = Setup { links, ..Setup::default() };
     setup.encode.batch = 1;
     setup
 }

@@ -1,6 +1,8 @@
 //! Random mixes of every fault at once. `SEED=N` runs one alone, and `SEEDS=N` that many.
 
 use std::panic::catch_unwind;
+use std::sync::Mutex;
+use std::thread;
 
 use emberwire_core::FleetKey;
 use emberwire_io::Disk;
@@ -16,7 +18,16 @@ use crate::world::{GENESIS, HOUR, MINUTE, SECOND, Setup, World};
 fn every_spooled_record_is_stored_exactly_once() {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     let seeds = number("SEED").map_or(0..number("SEEDS").unwrap_or(1000), |one| one..one + 1);
-    let failed: Vec<_> = seeds.filter(|&seed| catch_unwind(|| run(seed)).is_err()).collect();
+    let (seeds, failed) = (Mutex::new(seeds), Mutex::new(Vec::new()));
+    let next = || seeds.lock().unwrap().next();
+    let work = || {
+        let fails = |&seed: &u64| catch_unwind(|| run(seed)).is_err();
+        std::iter::from_fn(next).filter(fails).for_each(|seed| failed.lock().unwrap().push(seed));
+    };
+    thread::scope(|scope| {
+        (0..thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work));
+    });
+    let failed = failed.into_inner().unwrap();
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
 }
 
