@@ -50,8 +50,8 @@ impl Screen {
             }
             "sample" if device == "host" || !earlier.is_multiple_of(SAMPLE_STRIDE) => None,
             "sample" => {
-                let health =
-                    if earlier == 0 { readings("health", &["health_"]) } else { "".into() };
+                let flags = ["memory_ok", "bus_ok", "soc_ok"];
+                let health = if earlier == 0 { readings("health", &flags) } else { "".into() };
                 Some(health + &readings("temperature", &["temperature_", "power_"]))
             }
             "inference" if !earlier.is_multiple_of(INFERENCE_STRIDE) => None,
