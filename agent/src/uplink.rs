@@ -44,6 +44,7 @@ pub struct Uplink {
     shared: Arc<Shared>,
     links: Vec<Link>,
     node: NodeId,
+    spools: bool,
     clock: WallClock,
     /// A replay's times are its rows' own, so it keeps one anchor whatever the box's clock does.
     replay: Option<Anchor>,
@@ -75,7 +76,8 @@ impl Uplink {
             }
         }
         relay::start(&config.relay, settings, &shared, clock.clone(), sources)?;
-        Ok(Self { shared, links: config.to.clone(), node, clock, replay, inventory: None })
+        let (links, spools) = (config.to.clone(), config.spool.is_some());
+        Ok(Self { shared, links, node, spools, clock, replay, inventory: None })
     }
 
     /// Sends all that comes, and after the last record whatever is still waiting.
@@ -158,8 +160,8 @@ impl Uplink {
             let lane = &mut state.lanes[index];
             if let Some(failure) = lane.failure.take().filter(|_| !(spooled && link.ack)) {
                 return Err(failure);
-            } else if unsent > 0 && !lane.ended {
-                say!("{link}: {unsent} frames were not sent");
+            } else if unsent > 0 && !lane.ended && !(self.spools && link.ack) {
+                say!("{link}: {unsent} of its frames were not sent");
             }
         }
         Ok(())

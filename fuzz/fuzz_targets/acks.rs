@@ -98,7 +98,11 @@ fn acknowledge(input: &Arrivals<'_>) {
     }
 
     let mut changed = frame.to_vec();
-    input.change.apply(&mut changed);
+    // A fuzzer that watches comparisons can work out a CRC, which only claims to catch accidents.
+    match input.wrapping {
+        Wrapping::Sealed => input.change.apply(&mut changed),
+        _ => changed[(input.base >> 8) as usize % frame.len()] ^= input.base as u8,
+    }
     assert_eq!(sender.read_ack(&changed).is_some(), changed == frame);
     if let Some(ack) = sender.read_ack(&forge(frame, [&input.change])) {
         assert!(input.wrapping != Wrapping::Sealed || forge(frame, [&input.change]) == frame);

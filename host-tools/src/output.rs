@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use emberwire_io::Keys;
 
 use crate::cli::Usage;
 
@@ -62,6 +63,8 @@ pub(crate) fn replace<T>(
         let file = File::options().write(true).open(path).with_context(context)?;
         if !existing.is_file() {
             return run(&mut BufWriter::with_capacity(BUFFER, file));
+        } else if Keys::load(path).is_ok() {
+            bail!(Usage(format!("{} is a key file, and is never replaced", path.display())));
         }
     }
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());

@@ -1,13 +1,13 @@
 //! Writing frames to a capture file, a pipe or standard output.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, ErrorKind, IsTerminal, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use emberwire_io::append_frame;
 
 use super::shared::Lane;
@@ -29,6 +29,7 @@ pub fn start(lane: Lane, path: Option<&Path>) -> Result<()> {
     };
     let path = path.to_owned();
     let is_fifo = path.metadata().is_ok_and(|about| about.file_type().is_fifo());
+    let is_text = is_text(&path);
     let open = move || {
         let file = File::options().append(true).create(true).open(&path);
         file.with_context(|| format!("cannot write to {}", path.display()))
@@ -40,7 +41,16 @@ pub fn start(lane: Lane, path: Option<&Path>) -> Result<()> {
         });
     }
     let file = open()?;
+    ensure!(!is_text, "{} is text, and no capture to add frames to", lane.link);
     lane.spawn(move |lane| write(lane, file))
+}
+
+/// Whether this is a file such as a key or a CSV. A capture has lower bytes from its start on.
+fn is_text(path: &Path) -> bool {
+    let mut start = Vec::new();
+    path.is_file()
+        && File::open(path).and_then(|file| file.take(64 << 10).read_to_end(&mut start)).is_ok()
+        && start.iter().min().is_some_and(|&least| least >= b'\t')
 }
 
 fn write(lane: &Lane, mut file: File) {

@@ -7,14 +7,15 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use emberwire_core::{Anchor, Clock, Millis};
 use emberwire_io::uplink::{NodeId, spooled_node};
 use emberwire_io::{Directory, Endpoint, Item, Link, SourceOptions, Stream, udp};
-use emberwire_schema::Record;
+use emberwire_schema::pb::v1::{Loss, event::Kind, loss::Cause};
 use emberwire_schema::text::printable;
+use emberwire_schema::{Body, Record};
 
 use super::clock::WallClock;
 use super::settings::Settings;
@@ -25,6 +26,7 @@ use crate::source::{Context, Sources};
 /// Most nodes that are relayed. Each has its own encoder, and its own spool up to the limit.
 const MAX_NODES: usize = 16;
 const POLL: Duration = Duration::from_millis(200);
+const REPORT_AFTER: Duration = Duration::from_secs(10);
 const SPOOL_PREFIX: &str = "relay-";
 
 struct Relay {
@@ -73,6 +75,7 @@ pub fn start(
 }
 
 fn pass_on(mut source: Stream, relay: &Mutex<Relay>, context: &Context) -> Result<()> {
+    let mut refused = Refused::default();
     loop {
         if context.shutdown.is_requested() {
             source.stop();
@@ -82,16 +85,44 @@ fn pass_on(mut source: Stream, relay: &Mutex<Relay>, context: &Context) -> Resul
                 if let Err(error) =
                     relay.lock().unwrap_or_else(PoisonError::into_inner).write(&record)
                 {
-                    say!("a relayed record was dropped: {error:#}");
+                    refused.add(&error);
                 }
             }
             Ok(Item::Text(text)) => {
                 text.lines().for_each(|line| say!("relay: {}", printable(line)))
             }
-            Ok(Item::Notice(notice)) => say!("relay: {notice}"),
-            Ok(Item::End) => return Ok(()),
+            Ok(Item::Notice(notice)) => {
+                say!("relay: {notice}");
+                context.outbox.event("", Kind::Notice, "relay", notice);
+            }
+            Ok(Item::End) => {
+                refused.report(context, Duration::ZERO);
+                return Ok(());
+            }
             Ok(_) => {}
             Err(error) => say!("relay: {error}"),
+        }
+        refused.report(context, REPORT_AFTER);
+    }
+}
+
+/// Records that cannot be passed on: how many, since when, and why the first could not.
+#[derive(Default)]
+struct Refused(Option<(u64, Instant, String)>);
+
+impl Refused {
+    fn add(&mut self, cause: &anyhow::Error) {
+        self.0.get_or_insert_with(|| (0, Instant::now(), format!("{cause:#}"))).0 += 1;
+    }
+
+    /// Sends a loss record under the box's own name.
+    fn report(&mut self, context: &Context, after: Duration) {
+        if let Some((records, _, cause)) = self.0.take_if(|(_, since, _)| since.elapsed() >= after)
+        {
+            say!("relay: {records} of its records were dropped: {cause}");
+            let detail = format!("not relayed: {cause}");
+            let loss = Loss { cause: Cause::Rejected.into(), records, since: None, detail };
+            context.outbox.send(Body::Loss { device: String::new(), loss });
         }
     }
 }

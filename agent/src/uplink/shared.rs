@@ -34,6 +34,8 @@ pub struct LaneState {
     pub failure: Option<anyhow::Error>,
     name: String,
     summed_up: Instant,
+    /// Whether acknowledgements had stopped at that time.
+    unanswered: bool,
 }
 
 pub struct Shared {
@@ -54,6 +56,7 @@ impl Shared {
             failure: None,
             name: link.to_string(),
             summed_up: start,
+            unanswered: false,
         };
         let state = Mutex::new(State {
             uplink: Uplink::new(links),
@@ -110,6 +113,15 @@ impl Shared {
                 let warning =
                     || format!("{} cannot keep up: its queue dropped {dropped} frames", lane.name);
                 warnings.extend((dropped > 0).then(warning));
+                let news = match (lane.unanswered, uplink.is_backed_off(index)) {
+                    (false, true) => {
+                        "does not answer, so frames stay in the spool: is a collector there, with this node's key?"
+                    }
+                    (true, false) => "answers again",
+                    _ => continue,
+                };
+                lane.unanswered ^= true;
+                warnings.push(format!("{} {news}", lane.name));
             }
         }
         let has_work =

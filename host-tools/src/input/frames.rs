@@ -13,7 +13,11 @@ use crate::{exposure, units};
 /// How long a quiet source keeps its caller from flushing, or from seeing a signal.
 const POLL: Duration = Duration::from_millis(100);
 
-pub(crate) struct Frames(Source);
+pub(crate) struct Frames {
+    source: Source,
+    /// Notices of a file that has given nothing yet. If it ends in an error, that says the same.
+    held: Option<Vec<String>>,
+}
 
 impl Frames {
     pub fn open(name: &str, given: &Options) -> Result<Self> {
@@ -22,7 +26,9 @@ impl Frames {
         let mut options = SourceOptions::default();
         options.keys = given.key_file.as_deref().map(Keys::load).transpose()?;
         (options.follow, options.frames) = (given.follow, given.frames);
-        Ok(Self(Source::open(&link, &options)?))
+        let mut frames = Self { source: Source::open(&link, &options)?, held: None };
+        frames.held = (!frames.is_live()).then(Vec::new);
+        Ok(frames)
     }
 
     pub fn next(&mut self) -> Result<Next> {
@@ -36,7 +42,7 @@ impl Frames {
     /// The next item. Text and notices go to standard error instead.
     pub fn poll(&mut self) -> Result<Item> {
         loop {
-            match self.0.poll(POLL)? {
+            match self.source.poll(POLL)? {
                 Item::Text(text) => {
                     let lines = text.split(['\r', '\n']).filter(|line| !line.is_empty());
                     lines.for_each(|line| {
@@ -44,39 +50,51 @@ impl Frames {
                     });
                     return Ok(Item::Idle);
                 }
-                Item::Notice(notice) => say!("{notice}"),
-                item => return Ok(item),
+                Item::Notice(notice) => match &mut self.held {
+                    Some(held) => held.push(notice),
+                    None => say!("{notice}"),
+                },
+                Item::Idle => return Ok(Item::Idle),
+                item => {
+                    self.held.take().into_iter().flatten().for_each(|notice| say!("{notice}"));
+                    return Ok(item);
+                }
             }
         }
     }
 
     /// Reads no more. What is held, and what is missing, still comes from [`next`](Self::next).
     pub fn stop(&mut self) {
-        self.0.stop();
+        self.source.stop();
     }
 
     /// A pipe counts as live too: an agent may be writing to it.
     pub fn is_live(&self) -> bool {
-        self.0.is_live() || self.0.progress().is_none()
+        self.source.is_live() || self.source.progress().is_none()
     }
 
     pub fn progress(&self) -> Option<(u64, u64)> {
-        self.0.progress()
+        self.source.progress()
     }
 
     /// Frames that had been seen before.
     pub fn duplicates(&self) -> u64 {
-        self.0.stats().duplicates
+        self.source.stats().duplicates
     }
 
     /// What was skipped and what is missing, in words.
     pub fn trouble(&self) -> Vec<String> {
-        let stats = self.0.stats();
+        let stats = self.source.stats();
+        // Only a catalog shows that its key is missing. The frames behind it just fail their check.
+        let (damaged, locked) = match stats.wrong_key {
+            0 => (stats.damaged, 0),
+            catalogs => (0, catalogs + stats.damaged),
+        };
         let counts = [
-            (stats.damaged, "damaged frame", "skipped"),
+            (damaged, "damaged frame", "skipped"),
             (stats.unknown, "frame", "of a later version skipped"),
             (stats.unsealed, "unsealed frame", "refused"),
-            (stats.wrong_key, "frame", "sealed with another key"),
+            (locked, "frame", "sealed with another key, or damaged"),
             (stats.lost.saturating_sub(stats.recovered), "record", "missing"),
             (stats.unclosed, "session", "ended without closing"),
         ];

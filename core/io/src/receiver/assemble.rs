@@ -326,7 +326,7 @@ impl Handler for Assembler<'_> {
             Rejection::NoKey(node) => (
                 &mut stats.wrong_key,
                 Some(format!(
-                    "frames of node {node:?} are sealed, and there is no key for it; give --key-file with the fleet key"
+                    "frames of node {node:?} are sealed, and there is no key for it; give a --key-file that has one"
                 )),
             ),
             Rejection::WrongKey(node) => (

@@ -15,6 +15,7 @@ use std::io::{self, ErrorKind};
 use dropped::Dropped;
 use emberwire_core::SpoolId;
 use emberwire_core::delivery::{Ack, Ledger};
+use emberwire_schema::pb::v1::Loss;
 pub(crate) use format::{Entry, Need};
 use format::{Header, Line, file_name};
 use head::Head;
@@ -139,10 +140,25 @@ impl<D: Disk> Spool<D> {
         self.beheaded && self.files.len() <= 1
     }
 
-    /// What has to be reported before the next sync.
-    pub fn take_dropped(&mut self) -> Dropped {
+    /// What has to be reported before the next sync. `under_way` says whether a link has a frame.
+    pub fn take_losses(&mut self, under_way: impl Fn(u64) -> bool) -> Vec<Loss> {
+        let under_way = |number| self.evicting && under_way(number);
+        // A record for each frame as its time runs out would itself fill the spool.
+        if self.evicted.is_empty() && self.dropped.last().is_some_and(under_way) {
+            return Vec::new();
+        }
         self.doomed.append(&mut self.evicted);
-        std::mem::take(&mut self.dropped)
+        self.dropped.take_losses(under_way)
+    }
+
+    /// Whether evicted files wait for a sync, and keep the spool over its cap.
+    pub fn is_overdue(&self) -> bool {
+        !self.doomed.is_empty()
+    }
+
+    /// The floor to tell a collector. Below it, its acknowledgements no longer say what it stored.
+    pub fn settled_floor(&self) -> u64 {
+        self.dropped.first().unwrap_or(u64::MAX).min(self.floor())
     }
 
     /// Lets a closing session's last frames exceed the cap, since no loss record could follow them.
@@ -183,6 +199,7 @@ impl<D: Disk> Spool<D> {
     }
 
     pub fn handle_ack(&mut self, ack: &Ack<'_>) {
+        self.dropped.handle_ack(ack);
         // Nothing can have been stored that was not yet made.
         for range in ack
             .ranges()

@@ -8,6 +8,7 @@ mod backlog;
 mod node;
 mod queue;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use emberwire_core::{Anchor, Millis};
@@ -65,6 +66,12 @@ impl Links {
         let unspooled = frame.ticket.is_none();
         self.broke_segment |=
             self.queues[link].push(priority, frame) && priority == Priority::Bulk && unspooled;
+    }
+
+    /// The spool numbers of a node's frames that wait for any link.
+    fn queued_numbers(&self, node: usize) -> HashSet<u64> {
+        let tickets = self.queues.iter().flat_map(Queue::tickets);
+        tickets.filter(|&(owner, _)| owner == node).map(|(_, number)| number).collect()
     }
 
     fn warn(&mut self, warning: String) {
@@ -145,7 +152,7 @@ impl<D: Disk> Uplink<D> {
             };
             spooling.spool.handle_ack(&ack);
             spooling.backlogs[link].window.handle_ack(&ack, now);
-            if ack.floor() < spooling.spool.floor() {
+            if ack.floor() < spooling.spool.settled_floor() {
                 node.announce_floor(&mut self.links, link, now);
             }
             // The next file may have been read, and found damaged.

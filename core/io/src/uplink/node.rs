@@ -1,5 +1,6 @@
 //! One node on an uplink: its encoder, its spool, and the path of a new frame.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use emberwire_core::{
@@ -167,7 +168,7 @@ impl<D: Disk> Node<D> {
             return;
         };
         spooling.floor_at = now.after(FLOOR_GAP);
-        let floor = spooling.spool.floor();
+        let floor = spooling.spool.settled_floor();
         links.floor_link = link;
         self.run(links, now, |encoder, sink| encoder.sender().floor(now, floor, sink));
     }
@@ -187,7 +188,7 @@ impl<D: Disk> Node<D> {
         };
         backlogs[link].resume();
         links.warn(format!(
-            "{refusal}; has it dropped their key? They are now in the spool's {file}"
+            "{refusal}; are they unsealed, or under a key that it has dropped? They are now in the spool's {file}"
         ));
         let detail = format!("refused by the collector, and kept on the node in {file}");
         self.report(
@@ -205,13 +206,19 @@ impl<D: Disk> Node<D> {
             self.run(links, now, |encoder, sink| encoder.end_segment(now, sink));
         }
         let Some(spooling) = &mut self.spooling else { return };
-        let dropped = spooling.spool.take_dropped();
-        for loss in dropped.losses() {
+        let Spooling { spool, backlogs, .. } = spooling;
+        let queued = LazyCell::new(|| links.queued_numbers(self.index));
+        let losses = spool.take_losses(|number| {
+            backlogs.iter().any(|backlog| backlog.window.is_in_flight(number))
+                || queued.contains(&number)
+        });
+        drop(queued);
+        for loss in losses {
             links.warn(loss.detail.clone());
             self.report(links, now, loss);
         }
         let Some(spooling) = &mut self.spooling else { return };
-        if dropped.records > 0 || spooling.sync_every == 0 && spooling.spool.is_at_risk() {
+        if spooling.spool.is_overdue() || spooling.sync_every == 0 && spooling.spool.is_at_risk() {
             links.check(spooling.spool.sync());
         } else if spooling.spool.is_at_risk() {
             spooling.sync_at.get_or_insert(now.after(spooling.sync_every));

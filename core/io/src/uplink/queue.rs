@@ -77,6 +77,10 @@ impl Queue {
         })
     }
 
+    pub fn tickets(&self) -> impl Iterator<Item = (usize, u64)> {
+        self.waiting.iter().flat_map(|(frames, _)| frames).filter_map(|frame| frame.ticket)
+    }
+
     pub fn frames(&self) -> usize {
         self.waiting.iter().map(|(frames, _)| frames.len()).sum()
     }

@@ -61,6 +61,24 @@ fn a_full_spool_drops_the_oldest_records_and_says_how_many() {
 }
 
 #[test]
+fn what_is_evicted_on_its_way_to_the_collector_is_not_counted_as_lost() {
+    let mut world = capped(16 << 10);
+    world.cut_link(20 * SECOND);
+    for _ in 0..60_000 {
+        world.write(sample);
+        world.run_for(1);
+    }
+    world.drain();
+    let audit = Audit::of(&world);
+    let reported = audit.reported(Cause::SpoolFull) + audit.reported(Cause::Link);
+    let missing = audit.missing.len();
+    assert!(
+        missing > 5000 && (missing..missing + missing / 50).contains(&reported),
+        "{reported} for {missing}"
+    );
+}
+
+#[test]
 fn a_compile_segment_is_evicted_whole_and_later_entries_arrive() {
     let mut world = capped(128 << 10);
     world.cut_link(HOUR);

@@ -126,6 +126,9 @@ impl Pump {
                         Some(_) => held.push((record.node, tail.position())),
                     }
                 }
+                Item::Notice(notice) if tail.stats().wrong_key > 0 => say!(
+                    "remote write: {notice}. They are skipped: to send them, stop, add their key and delete {STATE_FILE}"
+                ),
                 Item::Notice(notice) => say!("remote write: {notice}"),
                 _ => {}
             }

@@ -2,6 +2,7 @@
 
 mod corpus;
 mod framing;
+mod joining;
 mod mavlink;
 mod measure;
 mod ours;
@@ -54,6 +55,9 @@ fn samples(table: &Table) -> Result<()> {
             ("pco, batch 60", &[&peers::Pco { table, batch: 60 }]),
         ],
     )?;
+    let waits = [1, 10, 60].map(|batch| joining::longest_wait(&ours(batch)));
+    let wait = waits.into_iter().try_fold(0, |most, wait| wait.map(|wait| wait.max(most)))?;
+    println!("a listener that joins anywhere decodes within {wait} sample frames, and misses none");
     scaling(&costs[3], &ours(60), &ours::Samples { table: &table.repeated(10), batch: 60 })
 }
 

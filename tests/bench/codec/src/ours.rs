@@ -112,7 +112,7 @@ fn decode(mut wire: &[u8], handler: &mut impl Handler) {
     decoder.finish(handler);
 }
 
-struct OnSample<F>(F);
+pub struct OnSample<F>(pub F);
 
 impl<F: FnMut(Millis, &[Value])> Handler for OnSample<F> {
     fn sample(&mut self, _: &Origin<'_>, _: Description<'_>, at: Millis, values: &[Value]) {

@@ -79,7 +79,7 @@ fn strangers_are_named_and_dropped_and_keys_change_without_a_restart() {
     {
         assert_eq!(decoded(&folder, &format!("store --key-file fleet.key --node {node}")), rows);
     }
-    folder.run("decode store").failure(1, "give --key-file");
+    folder.run("decode store").failure(1, "give a --key-file");
     let totals = log.lines().last().unwrap();
     for cause in [" unsealed", " with a wrong key", " of denied nodes"] {
         assert!(totals.contains(cause), "{totals}");
@@ -87,4 +87,43 @@ fn strangers_are_named_and_dropped_and_keys_change_without_a_restart() {
     let file = String::from_utf8(folder.read("fleet.key")).unwrap();
     let secrets: Vec<_> = file.split_whitespace().filter(|word| word.len() == 64).collect();
     assert!(secrets.len() == 2 && secrets.iter().all(|secret| !log.contains(&secret[..12])));
+}
+
+#[test]
+fn no_output_replaces_a_key_file_and_a_missing_key_is_named_once() {
+    let folder = folder();
+    folder.run("keygen -o fleet.key").success();
+    let key = folder.read("fleet.key");
+    for command in ["encode", "trace"] {
+        folder.run(&format!("{command} rows.csv -o fleet.key")).failure(2, "is a key file");
+    }
+    assert_eq!(folder.read("fleet.key"), key);
+    folder.run("encode rows.csv -o rows.ew --key-file fleet.key").success();
+    let refused = folder.run("decode rows.ew").failure(1, "no key");
+    assert_eq!(refused.stderr.matches("no key").count(), 1, "{refused}");
+}
+
+#[test]
+fn an_agent_that_gets_no_answer_says_so() {
+    let folder = folder();
+    folder.run("keygen -o fleet.key").success();
+    let (_collector, link) = collect(&folder, &format!("{LOOPBACK} --key-file fleet.key"));
+    let mut run = emberwire_e2e::agent();
+    let args = ["run", "--max-delay", "1s", "--spool", "spool", "--to", &link];
+    run.current_dir(folder.path("")).args(args).start().wait_for_stderr("does not answer");
+}
+
+#[test]
+fn a_relay_without_a_nodes_key_reports_its_records_as_lost() {
+    let folder = folder();
+    folder.run("keygen -o fleet.key").success();
+    folder.run("keygen -o box.key --from fleet.key --node box").success();
+    folder.run("encode rows.csv -o mcu.ew --node mcu").success();
+    let mut run = emberwire_e2e::agent();
+    let args = "run --relay mcu.ew --key-file box.key --to box.ew";
+    let agent = run.current_dir(folder.path("")).args(args.split(' ')).start();
+    agent.wait_for_stderr("were dropped");
+    agent.terminate().success();
+    let losses = folder.run("decode box.ew --key-file fleet.key --kind loss").json_lines();
+    assert_eq!(losses[0]["loss"]["records"], super::ROWS.to_string(), "{losses:?}");
 }

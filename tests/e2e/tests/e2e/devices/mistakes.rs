@@ -72,3 +72,12 @@ fn a_file_that_is_no_serial_port_is_named_and_left_alone() {
     sim.agent("run").args(["--to", &link]).run().failure(1, "this is not a serial port");
     assert_eq!(fs::read(sim.path("notes")).unwrap(), b"keep");
 }
+
+#[test]
+fn frames_are_not_added_to_a_text_file() {
+    let sim = SimBox::without_level_zero();
+    fs::write(sim.path("rows.csv"), "time,power_w\n").unwrap();
+    let mut run = sim.agent("run");
+    run.args(["--count", "1", "--to"]).arg(sim.path("rows.csv")).run().failure(1, "is text");
+    assert_eq!(fs::read(sim.path("rows.csv")).unwrap(), b"time,power_w\n");
+}
