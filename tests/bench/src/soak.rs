@@ -58,7 +58,7 @@ pub fn run(options: &Options) -> Result<()> {
             rig.sim.script(&format!("[[device]]\n{}", FAULTS[second as usize / 10 % FAULTS.len()]));
         }
         rig.link.set_down(second % 180 >= 150);
-        if second % 20 == 1 {
+        if second % 5 == 1 {
             rig.compile_burst()?;
         } else if third == 0 && second % 60 == 50 {
             agent.terminate().success();

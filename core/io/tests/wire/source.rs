@@ -28,7 +28,7 @@ fn a_file_without_a_readable_frame_is_an_error_that_names_the_cause() {
     fastrand::Rng::with_seed(5).fill(&mut noise);
     let cases = [
         (stream(&newer), "format version 7"),
-        (stream(&Setup::of(Form::Sealed).send(&records)), "give --key-file"),
+        (stream(&Setup::of(Form::Sealed).send(&records)), "give a --key-file"),
         (noise, "no emberwire frames in its 1048576 bytes"),
     ];
     for (bytes, cause) in cases {
