@@ -53,6 +53,11 @@ fn compile_log(x86: &Path, arm: &Path, scratch: &Path) -> Result<()> {
 fn emulated(program: &Path) -> Command {
     let mut qemu = Command::new(tools::QEMU_USER.dir().join("usr/bin/qemu-aarch64-static"));
     qemu.arg("-L").arg(tools::RUST_CROSS.dir().join("aarch64-conda-linux-gnu/sysroot"));
+    // The sysroot has glibc alone, and the compiler keeps libgcc in a folder of its version.
+    let versions = tools::RUST_CROSS.dir().join("lib/gcc/aarch64-conda-linux-gnu").read_dir();
+    for version in versions.into_iter().flatten().flatten() {
+        qemu.arg("-E").arg(format!("LD_LIBRARY_PATH={}", version.path().display()));
+    }
     qemu.arg(program);
     qemu
 }
