@@ -8,7 +8,7 @@ pub struct Millis(pub i64);
 impl Millis {
     /// This time plus a delay in milliseconds.
     #[must_use]
-    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
     pub const fn after(self, delay: u32) -> Self {
         Self(self.0.saturating_add(delay as i64))
     }

@@ -69,8 +69,8 @@ impl<'a, P: Put + ?Sized> RangeEncoder<'a, P> {
     }
 
     /// Every bit of every model comes through here, so a microcontroller keeps a single copy.
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn split(&mut self, chance: Chance, bit: bool) {
         let bound = (self.state.range >> CHANCE_BITS) * chance;
         let rest = (bound, self.state.range - bound);

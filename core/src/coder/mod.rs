@@ -49,8 +49,8 @@ pub(crate) trait Coder {
     }
 
     /// Codes a bit, and moves `odds` towards it by one part in 2<sup>`rate`</sup>.
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn bit(&mut self, odds: &mut impl Adaptive, rate: u32, bit: bool) -> bool {
         let bit = self.fixed(odds.chance(), bit);
         odds.observe(bit, rate, Self::ENCODES);
@@ -64,8 +64,8 @@ pub(crate) trait Coder {
         self.result(value & u32::MAX.unbounded_shr(u32::BITS - count), coded)
     }
 
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn steps(&mut self, mut count: u32, value: u32) -> u32 {
         let mut coded = 0;
         while count > 0 {
@@ -77,7 +77,7 @@ pub(crate) trait Coder {
     }
 
     /// Codes the low `count` bits of a 64-bit value.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn wide_bits(&mut self, count: u32, value: u64) -> u64 {
         let high = self.bits(count.saturating_sub(32), (value >> 32) as u32);
         u64::from(high) << 32 | u64::from(self.bits(count.min(32), value as u32))

@@ -172,6 +172,11 @@ impl Put for Size {
 }
 
 impl Output for Size {
+    #[inline]
+    fn put_nonzero(&mut self, _: u8, value: u64) {
+        self.len += if value == 0 { 0 } else { 2 + (value | 1).ilog2() as usize / 7 };
+    }
+
     fn len(&self) -> usize {
         self.len
     }

@@ -135,7 +135,7 @@ impl Model {
         timed.then(|| Millis(self.time.code(coder, at.unwrap_or_default().0)))
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     pub(super) fn code_op(&mut self, coder: &mut impl Coder, op: Op) -> Op {
         let Followers { ops: [latest, earlier], odds } = &mut self.followers[self.last_op as usize];
         if !coder.bit(&mut odds[0], STEADY, op == *latest) {

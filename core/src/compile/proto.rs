@@ -34,14 +34,14 @@ pub(crate) trait Output: Put {
     fn is_full(&self) -> bool;
 
     /// Starts a length-delimited field, to be ended by [`Self::close`].
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn open(&mut self, tag: u8) -> usize {
         self.put_all(&[tag, 0]);
         self.len()
     }
 
     /// Writes a varint field unless it is zero, as proto3 does.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn put_nonzero(&mut self, tag: u8, value: u64) {
         if value != 0 {
             self.put(tag);
@@ -50,7 +50,7 @@ pub(crate) trait Output: Put {
     }
 
     /// Writes a Duration or a Timestamp.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn put_time(&mut self, tag: u8, nanos: u64) {
         let start = self.open(tag);
         self.put_nonzero(FIRST_VARINT, nanos / NANOS);
@@ -85,7 +85,7 @@ pub(super) struct Pass<'a> {
 
 impl<'a> Reader<'a> {
     /// Runs `read` on what follows `tag`, and stays put unless that succeeds.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn field<T>(&mut self, tag: u8, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let mut ahead = *self;
         let value = ahead.byte().filter(|&found| found == tag).and_then(|_| read(&mut ahead))?;
@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
         Some(value)
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn nonzero(&mut self, tag: u8) -> u64 {
         let [first, rest @ ..] = self.0 else { return 0 };
         let mut ahead = Reader(rest);
@@ -104,14 +104,14 @@ impl<'a> Reader<'a> {
         value
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn word(&mut self, tag: u8) -> &'a [u8] {
         let fits = |word: &&[u8]| is_word(word);
         self.field(tag, |reader| reader.bytes().filter(fits)).unwrap_or_default()
     }
 
     /// A Duration or Timestamp from 0 up to the year 2262, in nanoseconds.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn time(&mut self) -> Option<u64> {
         let mut inner = Reader(self.bytes()?);
         let (seconds, nanos) = (inner.nonzero(FIRST_VARINT), inner.nonzero(SECOND_VARINT));
@@ -119,7 +119,7 @@ impl<'a> Reader<'a> {
         usual.then(|| seconds * NANOS + nanos)
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn pass(&mut self) -> Option<Pass<'a>> {
         let mut inner = Reader(self.bytes()?);
         let (module, name) = (inner.nonzero(FIRST_VARINT), inner.word(PASS_NAME));
@@ -140,7 +140,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The next top-level field, if it has a model.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     pub(super) fn modelled(&mut self) -> Option<Field<'a>> {
         let tag = *self.0.first()?;
         self.field(tag, |reader| match tag {

@@ -145,7 +145,7 @@ impl Text {
         place
     }
 
-    #[inline]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn code_byte(&mut self, coder: &mut impl Coder, cursor: &mut Cursor, byte: u8) -> u8 {
         let before = cursor.recent as u8;
         if cursor.source.is_none() {

@@ -9,9 +9,9 @@ const MAX_FLIGHTS: usize = 1024;
 /// Bounds on the frames in flight, beyond which nothing is retransmitted.
 const LEAST_ROOM: u16 = 32;
 const MOST_ROOM: u16 = 256;
-/// Room grows by one per acknowledged frame and shrinks by this per lost one, so a link that is
-/// being overrun settles at about one loss in nine.
-const ROOM_PER_LOSS: u16 = 8;
+/// Room grows by one per acknowledged frame and shrinks by this per lost one. So a link that is
+/// being overrun settles at one loss in three, and one that loses fewer by itself is not throttled.
+const ROOM_PER_LOSS: u16 = 2;
 /// Milliseconds. The least is well above the second for which a collector delays its answer.
 const LEAST_TIMEOUT: u32 = 3_000;
 const MOST_TIMEOUT: u32 = 60_000;
@@ -148,7 +148,8 @@ impl<M: Memory> Window<M> {
         let before = self.flights.len();
         self.flights.retain(|flight| !lost(flight));
         let penalty = ((before - self.flights.len()) as u16).saturating_mul(ROOM_PER_LOSS);
-        self.room = self.room.saturating_sub(penalty).max(LEAST_ROOM);
+        // One lost acknowledgement can make a whole window look lost.
+        self.room = (self.room - penalty.min(self.room / 2)).max(LEAST_ROOM);
     }
 }
 

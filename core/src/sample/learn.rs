@@ -143,8 +143,8 @@ impl Learner {
 }
 
 /// The number of steps in `distance`, or else how far off the grid it is, in 16ths.
-#[cfg_attr(target_os = "none", inline(never))]
-#[cfg_attr(not(target_os = "none"), inline(always))]
+#[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
+#[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
 fn fit(step: Step, distance: u32) -> Result<u32, u32> {
     let sixteenths = step.sixteenths();
     if distance * 16 < sixteenths / 2 {

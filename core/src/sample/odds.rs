@@ -59,8 +59,8 @@ impl Adaptive for Tracked {
         Chance::from(self.now >> 4) | 1
     }
 
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline)]
     fn observe(&mut self, bit: bool, rate: u32, encoding: bool) {
         let moved = |odds: u16, rate| {
             let (up, down) = (odds + (!odds >> rate), odds - (odds >> rate));

@@ -79,7 +79,7 @@ impl Residual {
     };
 
     /// Starts to learn, from knowing nothing.
-    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
     pub fn begin(&mut self) {
         self.hit.fill(Tracked::EVEN);
         (self.turn, self.zero, self.learnt) = (Tracked::EVEN, Tracked::RARE, [48; 2]);
@@ -132,8 +132,8 @@ impl Residual {
     }
 
     /// Codes a miss, which is not zero.
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     pub fn code_miss<C: Coder>(
         &mut self,
         coder: &mut C,
@@ -174,8 +174,8 @@ impl Residual {
 }
 
 /// Moves a mean exponent, in 16ths, an eighth of the way to that of `size`, or to 15.
-#[cfg_attr(target_os = "none", inline(never))]
-#[cfg_attr(not(target_os = "none"), inline(always))]
+#[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
+#[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
 fn pull(mean: &mut u8, size: u32) {
     *mean = ((u32::from(*mean) * 7 + exponent(size).min(15) * 16 + 4) >> 3) as u8;
 }

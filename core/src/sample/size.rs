@@ -18,8 +18,8 @@ static BELOW: [u16; 32] = [
 ];
 
 /// Codes a number of at least 1, whose binary exponent is usually about `centre`, at most 15.
-#[cfg_attr(target_os = "none", inline(never))]
-#[cfg_attr(not(target_os = "none"), inline(always))]
+#[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
+#[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
 pub(super) fn code_size(coder: &mut impl Coder, centre: u32, value: u32) -> u32 {
     const { assert!(BELOW[31] as u32 + CLASSES == 1 << SYMBOL_BITS) };
     // Each class gets one chance more than the table gives it, so that none is impossible.

@@ -22,8 +22,8 @@ impl Period {
     }
 
     /// Returns whether the interval was near the period.
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn observe(&mut self, interval: i64) -> bool {
         let interval = i32::try_from(interval).unwrap_or(0);
         let near = interval.abs_diff(self.millis) <= self.millis.unsigned_abs() / 4;

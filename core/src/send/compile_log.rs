@@ -198,6 +198,16 @@ impl<const FRAME: usize, const ROWS: usize> FragmentWriter<'_, '_, FRAME, ROWS> 
         writer.len()
     }
 
+    /// Sends the open fragment, if there is one, and starts the next.
+    #[cold]
+    fn begin(&mut self) {
+        if self.fragments.len > 0 {
+            self.send(0);
+        }
+        self.fragments.head = self.write_head();
+        self.fragments.len = self.fragments.head;
+    }
+
     fn end_block(&mut self) {
         self.fragments.flags |= ENDS_BLOCK;
         self.fragments.head = self.write_head();
@@ -231,12 +241,8 @@ impl<const FRAME: usize, const ROWS: usize> FragmentWriter<'_, '_, FRAME, ROWS> 
 
 impl<const FRAME: usize, const ROWS: usize> Put for FragmentWriter<'_, '_, FRAME, ROWS> {
     fn put(&mut self, byte: u8) {
-        if self.fragments.len >= self.room() {
-            self.send(0);
-        }
-        if self.fragments.len == 0 {
-            self.fragments.head = self.write_head();
-            self.fragments.len = self.fragments.head;
+        if self.fragments.len >= self.room() || self.fragments.len == 0 {
+            self.begin();
         }
         self.outlet.writer(&mut self.fragments.buffer, self.fragments.len).put(byte);
         self.fragments.len += 1;

@@ -199,7 +199,7 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
         }
     }
 
-    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
     fn study(&mut self, values: &[Value]) {
         let mut neighbour = Neighbour::NONE;
         for (track, &value) in self.tracks.iter_mut().zip(values) {
@@ -287,7 +287,7 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
         (head, left.min(room))
     }
 
-    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
     fn open(&mut self, outlet: &Outlet<'_>, deadline: Millis) {
         let mut writer = outlet.writer(&mut self.buffer, 0);
         SampleHead { device: self.number, slot: self.slot }.write(&mut writer);
@@ -310,7 +310,7 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
     }
 
     /// Ends the open frame, and returns the length of its packet.
-    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
     fn close(&mut self, outlet: &Outlet<'_>) -> usize {
         let mut writer = outlet.writer(&mut self.buffer, self.len.into());
         let mut coder = RangeEncoder::resume(self.coder, &mut writer);
@@ -321,7 +321,7 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
 
     /// Codes a sample into the open frame. If it does not fit, the frame's bytes are as before,
     /// and the models are of no use until they are reset.
-    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
     fn add(&mut self, outlet: &Outlet<'_>, at: Millis, values: &[Value]) -> bool {
         if self.samples != self.key.first {
             let rate = self.rate();

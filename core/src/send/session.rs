@@ -123,7 +123,7 @@ impl Outlet<'_> {
     }
 
     /// When something sent now has to be repeated.
-    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
     pub fn repeat_at(&self) -> Millis {
         if self.session.live { self.now.after(REPEAT_MILLIS) } else { Millis(i64::MAX) }
     }
@@ -144,7 +144,7 @@ impl Outlet<'_> {
     }
 
     /// Sends a catalog if one is due.
-    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
     pub fn introduce(&mut self) {
         if self.session.credit == 0 || self.now >= self.session.catalog_due {
             self.catalog(false);

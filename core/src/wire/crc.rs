@@ -1,9 +1,9 @@
 //! CRC-32C, with a table of the size that the machine can afford.
 
-#[cfg(target_os = "none")]
+#[cfg(any(target_os = "none", emberwire_small))]
 pub(crate) use by_nibbles as crc32c;
 
-#[cfg(not(target_os = "none"))]
+#[cfg(not(any(target_os = "none", emberwire_small)))]
 pub(crate) fn crc32c(bytes: &[u8]) -> u32 {
     use crc::{CRC_32_ISCSI, Crc, Table};
     static CRC: Crc<u32, Table<16>> = Crc::<u32, Table<16>>::new(&CRC_32_ISCSI);
@@ -11,7 +11,7 @@ pub(crate) fn crc32c(bytes: &[u8]) -> u32 {
 }
 
 /// The `crc` crate's smallest table is a tenth of the flash budget. This one takes 64 bytes.
-#[cfg(any(target_os = "none", test))]
+#[cfg(any(target_os = "none", emberwire_small, test))]
 pub(crate) fn by_nibbles(bytes: &[u8]) -> u32 {
     const POLYNOMIAL: u32 = crc::CRC_32_ISCSI.poly.reverse_bits();
     static TABLE: [u32; 16] = {

@@ -6,13 +6,13 @@ use crate::coder::{unzigzag, zigzag};
 pub(crate) trait Put {
     fn put(&mut self, byte: u8);
 
-    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
     fn put_all(&mut self, bytes: &[u8]) {
         bytes.iter().for_each(|&byte| self.put(byte));
     }
 
     /// Seven bits per byte, lowest first, as in protobuf and postcard.
-    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
     fn put_varint(&mut self, mut value: u64) {
         while value >= 0x80 {
             self.put(value as u8 | 0x80);
@@ -100,7 +100,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Accepts only the shortest spelling, so that writing the value gives the same bytes back.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     pub fn varint(&mut self) -> Option<u64> {
         if let [byte @ ..0x80, rest @ ..] = self.0 {
             self.0 = rest;
@@ -120,7 +120,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A varint that must fit a narrower type.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     pub fn narrow<T: TryFrom<u64>>(&mut self) -> Option<T> {
         self.varint()?.try_into().ok()
     }
@@ -130,7 +130,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A length, then that many bytes.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     pub fn bytes(&mut self) -> Option<&'a [u8]> {
         let count = self.narrow()?;
         self.take(count)

@@ -113,7 +113,7 @@ impl Rig {
         let (mut agent, models) = (self.sim.agent("run"), Tvm::Ffi.models());
         agent.current_dir(self.sim.path("")).env("TVM_LIBRARY_PATH", Tvm::Ffi.site_packages());
         let flags = "--spool spool --key-file box.key --ingest-socket ingest --to sent.ew \
-            --max-delay 1s --clock synced --model-interval 2s";
+            --frame-size 1200 --max-delay 1s --clock synced --model-interval 2s";
         agent.args(flags.split_whitespace()).args(["--interval", interval]);
         for (flag, file) in [
             ("--model", "cnn.so"),

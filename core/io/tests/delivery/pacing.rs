@@ -6,6 +6,7 @@ use emberwire_schema::pb::v1::{event::Kind, loss::Cause};
 use emberwire_schema::{Body, Record};
 
 use crate::audit::Audit;
+use crate::net::Weather;
 use crate::workload::{compilation, event, sample};
 use crate::world::{HOUR, MINUTE, SECOND, Setup, World};
 
@@ -61,6 +62,18 @@ fn a_link_without_answers_carries_little_more_than_the_live_data() {
     let (up, down) = (datagrams_in_an_hour(0), datagrams_in_an_hour(HOUR));
     // A probe is a few frames, and soon there is one a minute.
     assert!(down > up && down < up + 70 * 5, "{up} datagrams, and {down} in an outage");
+}
+
+/// A fifth of all frames and acknowledgements are lost, and the backlog is of 10,000 frames.
+#[test]
+fn a_lossy_link_drains_thirty_frames_a_second_with_few_needless_copies() {
+    let weather = Weather { loss: 20, delay: 25, ..Weather::default() };
+    let mut world = World::running(Setup { weather, ..Setup::default() });
+    (0..300).for_each(|_| world.write(|number, rng| compilation(number, 2000, rng)));
+    world.drain();
+    let counts = world.host.as_ref().unwrap().collector.counts();
+    assert!(counts.stored > 10_000 && counts.repeated < counts.stored / 20, "{counts:?}");
+    assert!(counts.stored as i64 >= 30 * world.now / SECOND, "{} s", world.now / SECOND);
 }
 
 #[test]
