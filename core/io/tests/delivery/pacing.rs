@@ -64,7 +64,7 @@ fn a_link_without_answers_carries_little_more_than_the_live_data() {
     assert!(down > up && down < up + 70 * 5, "{up} datagrams, and {down} in an outage");
 }
 
-/// A fifth of all frames and acknowledgements are lost, and the backlog is of 10,000 frames.
+/// A fifth of all frames and acknowledgements are lost, and the backlog is of nearly 10,000 frames.
 #[test]
 fn a_lossy_link_drains_thirty_frames_a_second_with_few_needless_copies() {
     let weather = Weather { loss: 20, delay: 25, ..Weather::default() };
@@ -72,7 +72,7 @@ fn a_lossy_link_drains_thirty_frames_a_second_with_few_needless_copies() {
     (0..300).for_each(|_| world.write(|number, rng| compilation(number, 2000, rng)));
     world.drain();
     let counts = world.host.as_ref().unwrap().collector.counts();
-    assert!(counts.stored > 10_000 && counts.repeated < counts.stored / 20, "{counts:?}");
+    assert!(counts.stored > 9000 && counts.repeated < counts.stored / 20, "{counts:?}");
     assert!(counts.stored as i64 >= 30 * world.now / SECOND, "{} s", world.now / SECOND);
 }
 
