@@ -92,6 +92,10 @@ pub fn firmware(program: &str, features: &str, elf: &Path) {
     let mut cargo = crate::tools::bare_metal_cargo();
     cargo.current_dir(crate::root().join("core/firmware"));
     cargo.env("CARGO_TARGET_DIR", crate::root().join("target/bare"));
+    if cargo.get_envs().any(|(name, _)| name == "CARGO_UNSTABLE_BUILD_STD") {
+        // As the library that rustup ships is built, so that the budgets mean the same.
+        cargo.arg("--config=profile.release.package.core.opt-level=3");
+    }
     let args = ["--locked", "--release", "--no-default-features", "--features", features];
     let built = build_with(cargo, program, &[&args[..], &["--bin", program]].concat());
     fs::copy(built, elf).expect("cannot copy the firmware");

@@ -45,7 +45,7 @@ fn run(
 ) -> Sent {
     let link = &mut Stream::new(uart);
     let config = Config::new(Origin::new("mps2", SessionId(black_box(1))));
-    let mut sender = Sender::<FRAME>::new(&config)?;
+    let Ok(mut sender) = Sender::<FRAME>::new(&config) else { board::exit(false) };
     let (mut workload, mut now) = (Workload::START, Millis(0));
     for _ in 0..SAMPLES {
         let values = workload.read();
