@@ -187,7 +187,7 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
     }
 
     /// A frame of one sample gains nothing from a lesson before the next keyframe. Skipping most of
-    /// them saves a third of a microcontroller's work, and costs up to 3% in bytes.
+    /// them saves a third of a microcontroller's work, and costs a few percent in bytes.
     fn rate(&self) -> u32 {
         match self.batch {
             _ if cfg!(not(target_os = "none")) => self.key.rate(),

@@ -170,6 +170,7 @@ fn a_live_decode_prints_at_once_and_a_signal_ends_it_cleanly() {
 }
 
 #[test]
+#[ignore = "needs bash"]
 fn bash_completes_a_command() {
     let folder = Folder::new();
     let script = folder.run("completions bash").success().text();
