@@ -1,6 +1,5 @@
 //! The cost of a call through the TVM binding. The programs are in `tests/bench/tvm`.
 
-use std::env;
 use std::ffi::OsStr;
 
 use anyhow::{Result, ensure};
@@ -16,13 +15,12 @@ pub fn run() -> Result<()> {
 
 fn program(name: &str, args: &[&OsStr]) -> Result<()> {
     // The official crate asks `tvm-ffi-config` for the library when it is built, and links it.
-    let path = env::var_os("PATH").unwrap_or_default();
-    let path = [tools::path("tvm-ffi/bin")].into_iter().chain(env::split_paths(&path));
+    let path = tools::path_with(&tools::path("tvm-ffi/bin"));
     let status = emberwire_e2e::cargo()
         .args(["run", "--quiet", "--release", "--manifest-path=tests/bench/tvm/Cargo.toml"])
         .args(["--target-dir=target/bench-tvm", "--bin", name, "--"])
         .args(args)
-        .env("PATH", env::join_paths(path)?)
+        .env("PATH", path)
         .env("LD_LIBRARY_PATH", Tvm::Ffi.site_packages().join("tvm_ffi/lib"))
         .status()?;
     ensure!(status.success(), "`{name}` ended with {status}");

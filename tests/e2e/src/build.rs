@@ -48,10 +48,8 @@ pub fn cargo() -> Command {
 
 /// Like [`cargo`], for another toolchain whose programs are in `bin`.
 pub fn cargo_of(bin: &Path) -> Command {
-    let inherited = env::var_os("PATH").unwrap_or_default();
-    let path = env::join_paths([bin.into()].into_iter().chain(env::split_paths(&inherited)));
     let mut command = in_checkout(Command::new(bin.join("cargo")));
-    command.env("PATH", path.expect("the toolchain's path contains a colon"));
+    command.env("PATH", crate::tools::path_with(bin));
     // Our own cargo has put its toolchain's libraries there.
     command.env_remove("LD_LIBRARY_PATH").env_remove("CARGO");
     command

@@ -4,7 +4,7 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// The folder of all tools: `$EMBERWIRE_TOOLS`, or else `target/tools`.
@@ -18,6 +18,14 @@ pub fn path(relative: &str) -> PathBuf {
     let path = dir().join(relative);
     assert!(path.exists(), "{} is missing: run `cargo xtask install`", path.display());
     path
+}
+
+/// Our own `PATH`, with the programs in `bin` first.
+#[track_caller]
+pub fn path_with(bin: &Path) -> OsString {
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    let folders = [bin.into()].into_iter().chain(env::split_paths(&inherited));
+    env::join_paths(folders).expect("the tools' path contains a colon")
 }
 
 /// The Python that has protobuf, grpcio, JAX and the linters.

@@ -1,7 +1,5 @@
 //! `cargo xtask bench`: runs the subcommands of `tests/bench`, optimised.
 
-use std::env;
-
 use anyhow::{Result, bail};
 use emberwire_e2e::root;
 
@@ -47,9 +45,7 @@ fn corpus(args: &[&str]) -> Result<()> {
 /// Runs clippy on the benchmarks that have workspaces of their own.
 pub fn check() -> Result<()> {
     // The official TVM crate asks `tvm-ffi-config` for its library.
-    let path = env::var_os("PATH").unwrap_or_default();
-    let path = [tools::TVM_FFI.dir().join("bin")].into_iter().chain(env::split_paths(&path));
-    let path = env::join_paths(path)?;
+    let path = emberwire_e2e::tools::path_with(&tools::TVM_FFI.dir().join("bin"));
     for name in ["codec", "tvm"] {
         let mut cargo = emberwire_e2e::cargo();
         cargo.env("PATH", &path).args(["clippy", "--locked", "--target-dir=target"]);
