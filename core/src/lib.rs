@@ -66,6 +66,7 @@ mod error;
 mod frame;
 pub mod memory;
 mod metric;
+pub mod pacing;
 mod ranges;
 pub mod receive;
 pub mod record;

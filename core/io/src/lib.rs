@@ -1,4 +1,7 @@
-//! emberwire with an operating system: links, captures, stores and key files, in terms of owned records.
+//! Both ends of an emberwire link under one name. This crate only re-exports others.
+//!
+//! A program that needs one end compiles less if it depends on [`emberwire_host`] and on either
+//! [`emberwire_node`] or [`emberwire_collector`].
 //!
 //! ```
 //! # use emberwire_schema::{Body, Record, UnixMillis, pb::v1};
@@ -18,31 +21,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod capture;
-pub mod collector;
-mod disk;
-mod encoder;
-mod error;
-mod heap;
-mod keys;
-mod link;
-mod receiver;
-pub mod serial;
-mod service;
-mod source;
-mod spool;
-pub mod store;
-pub mod udp;
-pub mod uplink;
-
-pub use capture::{CaptureWriter, append_frame};
-pub use collector::Collector;
-pub use disk::{Directory, Disk};
-pub use encoder::{EncodeOptions, Encoder, random_u64};
-pub use error::Error;
-pub use heap::Heap;
-pub use keys::Keys;
-pub use link::{Endpoint, Link, LinkError};
-pub use receiver::{FrameInfo, Item, Now, Receiver, ReceiverOptions, Stats};
-pub use service::Service;
-pub use source::{Source, SourceOptions, Stream};
+pub use emberwire_collector::{Collector, Source, collector, store};
+pub use emberwire_host::{
+    CaptureWriter, Directory, Disk, EncodeOptions, Encoder, Endpoint, Error, FrameInfo, Heap, Item,
+    Keys, Link, LinkError, Now, Receiver, ReceiverOptions, Service, SourceOptions, Stats, Stream,
+    append_frame, random_u64, serial, udp,
+};
+pub use emberwire_node::uplink;

@@ -1,0 +1,243 @@
+//! The frames of a session that its later frames need, and copying them into each new segment.
+
+use std::collections::VecDeque;
+
+use emberwire_core::{Catalog, Clock, Millis, Origin, Role, SessionId, SpoolId};
+use emberwire_host::append_frame;
+use emberwire_host::note::Note;
+use emberwire_schema::UnixMillis;
+
+use crate::store::Batch;
+
+/// A decoder keeps this many keyframes of each device.
+const KEYFRAMES: usize = 8;
+/// Most parts of unfinished records: as many as a decoder keeps.
+const MAX_PARTS: usize = 1024;
+/// Most bytes of a session's compile log: two segments and their parity.
+const MAX_LOG: usize = 256 * 1024;
+/// What keeping a frame costs beside its bytes.
+const OVERHEAD: usize = 64;
+/// A crystal drifts by at most one part in this many.
+const DRIFT: i64 = 10_000;
+
+struct Kept {
+    role: Role,
+    bytes: Box<[u8]>,
+    /// The latest segment that has it.
+    segment: u64,
+}
+
+impl Kept {
+    fn new(role: Role, bytes: &[u8], batch: &Batch) -> Self {
+        Self { role, bytes: bytes.into(), segment: batch.segment }
+    }
+
+    fn copy_to(&mut self, batch: &mut Batch) {
+        if std::mem::replace(&mut self.segment, batch.segment) != batch.segment {
+            append_frame(&mut batch.bytes, &self.bytes);
+        }
+    }
+
+    fn cost(&self) -> usize {
+        self.bytes.len() + OVERHEAD
+    }
+}
+
+/// A catalog, and what it says about the time.
+struct Introduction {
+    frame: Kept,
+    clock: Option<Clock>,
+    sent: Millis,
+    arrived: UnixMillis,
+}
+
+impl Introduction {
+    fn beats(&self, other: &Self) -> bool {
+        if self.clock.or(other.clock).is_some() {
+            return (self.clock, self.sent) >= (other.clock, other.sent);
+        }
+        // Without a clock, the best is the one that was under way for the shortest time.
+        let later = self.sent.0.saturating_sub(other.sent.0);
+        self.arrived.0.saturating_sub(other.arrived.0) <= later.saturating_add(later / DRIFT)
+    }
+}
+
+/// It has each keyframe that the collector's decoder has. That decoder sees only what is stored, so
+/// a reader of the segment has not forgotten any keyframe that it still knows.
+pub(super) struct Context {
+    pub session: SessionId,
+    spool: Option<SpoolId>,
+    pub heard: UnixMillis,
+    catalog: Option<Introduction>,
+    keyframes: Vec<Kept>,
+    /// Of records that are not yet whole.
+    parts: VecDeque<Kept>,
+    /// Fragments and parity in order of arrival, each with its place in the compile log.
+    log: VecDeque<(u32, Kept)>,
+    log_cost: usize,
+    /// When the log last grew.
+    pub compiled: UnixMillis,
+}
+
+impl Context {
+    pub fn new(origin: &Origin<'_>, now: UnixMillis) -> Self {
+        Self {
+            session: origin.session,
+            spool: origin.spool,
+            heard: now,
+            catalog: None,
+            keyframes: Vec::new(),
+            parts: VecDeque::new(),
+            log: VecDeque::new(),
+            log_cost: 0,
+            compiled: now,
+        }
+    }
+
+    pub fn origin<'a>(&self, node: &'a str) -> Origin<'a> {
+        let origin = Origin::new(node, self.session);
+        self.spool.map_or(origin, |spool| origin.spooled(spool))
+    }
+
+    /// Adds a catalog to the batch, and keeps it if it has the best anchor.
+    pub fn store_catalog(
+        &mut self,
+        it: &Catalog<'_>,
+        frame: &[u8],
+        at: UnixMillis,
+        to: &mut Batch,
+    ) {
+        self.introduce(to);
+        let clock = it.anchor.map(|anchor| anchor.clock);
+        let kept = Kept::new(Role::Catalog, frame, to);
+        let new = Introduction { frame: kept, clock, sent: it.now, arrived: at };
+        if clock.is_none() {
+            Note::Arrival(at).append_to(&mut to.bytes);
+        }
+        to.push(frame);
+        if self.catalog.as_ref().is_none_or(|best| new.beats(best)) {
+            self.catalog = Some(new);
+        }
+    }
+
+    /// Adds any other frame to the batch, behind whatever it needs and the segment lacks.
+    pub fn store(&mut self, role: Role, frame: &[u8], batch: &mut Batch) {
+        self.introduce(batch);
+        match role {
+            Role::Samples { epoch } => self
+                .keyframes
+                .iter_mut()
+                .filter(|kept| matches!(kept.role, Role::Keyframe { epoch: of, .. } if of == epoch))
+                .for_each(|kept| kept.copy_to(batch)),
+            Role::Keyframe { .. } => match self.keyframes.iter_mut().find(|it| it.role == role) {
+                Some(kept) => kept.segment = batch.segment,
+                None => {
+                    self.keyframes.reserve_exact(1);
+                    self.keyframes.push(Kept::new(role, frame, batch));
+                }
+            },
+            Role::Record { part: 0, last: true, .. } => {}
+            Role::Record { index, .. } => {
+                self.add_part(index, Kept::new(role, frame, batch), batch)
+            }
+            Role::Fragment { number, .. } => {
+                self.extend_log(number, Kept::new(role, frame, batch), batch);
+            }
+            Role::Parity => {
+                let place = self.log.back().map_or(0, |&(place, _)| place);
+                self.extend_log(place, Kept::new(role, frame, batch), batch);
+            }
+            _ => {}
+        }
+        batch.push(frame);
+    }
+
+    /// Whether another keyframe, of any device, is sure to push none out.
+    pub fn has_room_for_keyframe(&self) -> bool {
+        let is_first = |kept: &&Kept| matches!(kept.role, Role::Keyframe { part: 0, .. });
+        self.keyframes.iter().filter(is_first).count() < KEYFRAMES
+    }
+
+    /// Drops the keyframes that the decoder has dropped.
+    pub fn retain_keyframes(&mut self, is_held: impl Fn(u32) -> bool) {
+        self.keyframes
+            .retain(|kept| matches!(kept.role, Role::Keyframe { epoch, .. } if is_held(epoch)));
+    }
+
+    /// Bytes of memory for keyframes and unfinished records.
+    pub fn cost(&self) -> usize {
+        self.keyframes.iter().chain(&self.parts).map(Kept::cost).sum()
+    }
+
+    /// Bytes of memory for the compile log.
+    pub fn log_cost(&self) -> usize {
+        self.log_cost
+    }
+
+    pub fn drop_log(&mut self) {
+        (self.log, self.log_cost) = (VecDeque::new(), 0);
+    }
+
+    /// Appends all of it as a capture, from which a collector learns it again.
+    pub fn save(&self, stream: &mut Vec<u8>) {
+        let Some(catalog) = &self.catalog else { return };
+        Note::Arrival(catalog.arrived).append_to(stream);
+        append_frame(stream, &catalog.frame.bytes);
+        if !self.log.is_empty() {
+            Note::Arrival(self.compiled).append_to(stream);
+            self.log.iter().for_each(|(_, kept)| append_frame(stream, &kept.bytes));
+        }
+        Note::Arrival(self.heard).append_to(stream);
+        self.keyframes.iter().chain(&self.parts).for_each(|kept| append_frame(stream, &kept.bytes));
+    }
+
+    fn introduce(&mut self, batch: &mut Batch) {
+        if let Some(best) = self.catalog.as_mut().filter(|best| best.frame.segment != batch.segment)
+        {
+            Note::Copy(best.arrived).append_to(&mut batch.bytes);
+            best.frame.copy_to(batch);
+        }
+    }
+
+    fn add_part(&mut self, index: u32, new: Kept, batch: &mut Batch) {
+        let is_sibling =
+            |it: &Kept| matches!(it.role, Role::Record { index: of, .. } if of == index);
+        self.parts.retain(|kept| kept.role != new.role);
+        if self.parts.len() == MAX_PARTS {
+            self.parts.pop_front();
+        }
+        self.parts.push_back(new);
+        let (mut present, mut all) = (0, None);
+        for kept in self.parts.iter_mut().filter(|kept| is_sibling(kept)) {
+            kept.copy_to(batch);
+            present += 1;
+            if let Role::Record { part, last: true, .. } = kept.role {
+                all = Some(usize::from(part) + 1);
+            }
+        }
+        if all == Some(present) {
+            self.parts.retain(|kept| !is_sibling(kept));
+            self.parts.shrink_to_fit();
+        }
+    }
+
+    /// Copies the frame's compile segment, also what lies behind it: it may fill a hole.
+    fn extend_log(&mut self, place: u32, new: Kept, batch: &mut Batch) {
+        self.compiled = self.heard;
+        if self.log.iter().all(|(at, kept)| *at != place || kept.bytes != new.bytes) {
+            self.log_cost += new.cost();
+            self.log.push_back((place, new));
+        }
+        while self.log_cost > MAX_LOG {
+            self.log_cost -= self.log.pop_front().map_or(self.log_cost, |(_, kept)| kept.cost());
+        }
+        let starts = self.log.iter().filter_map(|(at, kept)| {
+            matches!(kept.role, Role::Fragment { starts_segment: true, .. }).then_some(*at)
+        });
+        let first = starts.clone().filter(|&start| start <= place).max().unwrap_or(0);
+        let end = starts.filter(|&start| start > place).min().unwrap_or(u32::MAX);
+        for (_, kept) in self.log.iter_mut().filter(|(at, _)| (first..end).contains(at)) {
+            kept.copy_to(batch);
+        }
+    }
+}

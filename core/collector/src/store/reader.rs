@@ -1,0 +1,262 @@
+//! Reading a store's segments in order, through one receiver.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use emberwire_core::{Millis, Scan};
+use emberwire_host::note::Notes;
+use emberwire_host::{
+    Directory, Disk, Error, Item, Keys, Notice, Now, ReadEvent, Receiver, ReceiverOptions,
+    SourceOptions, Stats,
+};
+use emberwire_schema::Record;
+
+use super::{Scanned, Scanner, Segment};
+
+/// How often a follower looks for more.
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
+/// Frames without a record after which a caller gets control back.
+const FRAMES_PER_TURN: usize = 65_536;
+
+/// How to read.
+#[derive(Default)]
+pub(super) struct Plan {
+    pub keys: Option<Keys>,
+    /// Whether to yield an event for each frame, and whether to go on as the store grows.
+    pub frames: bool,
+    pub follow: bool,
+    pub skip_compilations: bool,
+    /// The number of the first segment to read.
+    pub from: u64,
+}
+
+/// The records of a store on any [`Disk`], as far as it was written when it was opened.
+pub struct Reader<D> {
+    disk: D,
+    name: String,
+    receiver: Receiver,
+    notes: Notes,
+    now: Now,
+    scanner: Option<Scanner>,
+    ahead: VecDeque<Segment>,
+    /// When following: since when.
+    following: Option<Instant>,
+    /// The segment of the frame that was read last, and the offset behind that frame.
+    pub(super) place: (u64, u64),
+    /// Bytes in the segments that are done with, and in all.
+    done: u64,
+    total: u64,
+    ended: bool,
+}
+
+impl Reader<Directory> {
+    pub(crate) fn open_path(path: &Path, options: &SourceOptions) -> Result<Self, Error> {
+        let SourceOptions { keys, frames, follow, .. } = options.clone();
+        let reader = Self::at_path(path, Plan { keys, frames, follow, ..Plan::default() })?;
+        if reader.ahead.is_empty() {
+            let cause = "this directory has no segment files; is it a store?".into();
+            return Err(Error::Unreadable { input: reader.name, cause });
+        }
+        Ok(reader)
+    }
+
+    pub(super) fn at_path(path: &Path, plan: Plan) -> Result<Self, Error> {
+        let name = path.display().to_string();
+        let disk = Directory::open(path).map_err(Error::during(format_args!("read {name}")))?;
+        Self::new(disk, name, plan)
+    }
+}
+
+impl<D: Disk> Reader<D> {
+    /// Opens a store, and reads it once for its clock anchors. With `keys`, what was stored before
+    /// the fleet had any is read too.
+    pub fn open(disk: D, keys: Option<Keys>) -> Result<Self, Error> {
+        Self::new(disk, "the store".into(), Plan { keys, ..Plan::default() })
+    }
+
+    fn new(disk: D, name: String, plan: Plan) -> Result<Self, Error> {
+        let mut segments =
+            Segment::list(&disk).map_err(Error::during(format_args!("read {name}")))?;
+        segments.retain(|segment| segment.number >= plan.from);
+        let mut options = ReceiverOptions::default();
+        options.keys = plan.keys;
+        options.frames = plan.frames;
+        options.allow_unsealed = true;
+        options.decoder.compilations = !plan.skip_compilations;
+        let mut reader = Self {
+            disk,
+            name,
+            receiver: Receiver::new(options),
+            notes: Notes::default(),
+            now: Now::default(),
+            scanner: None,
+            following: plan.follow.then(Instant::now),
+            place: (plan.from.saturating_sub(1), 0),
+            done: 0,
+            total: segments.iter().map(|segment| segment.size).sum(),
+            ahead: segments.into(),
+            ended: false,
+        };
+        // The headers say so too, but one may be damaged.
+        reader.receiver.expect_store();
+        for segment in reader.ahead.clone() {
+            reader.preview(segment)?;
+        }
+        Ok(reader)
+    }
+
+    /// What has been counted so far.
+    pub fn stats(&self) -> Stats {
+        *self.receiver.stats()
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.following.is_some()
+    }
+
+    pub(crate) fn progress(&self) -> (u64, u64) {
+        let done = self.done + self.scanner.as_ref().map_or(0, Scanner::offset);
+        (done.min(self.total), self.total)
+    }
+
+    pub(crate) fn stop(&mut self) {
+        if !std::mem::replace(&mut self.ended, true) {
+            self.receiver.finish(self.now);
+        }
+    }
+
+    pub(crate) fn poll_event(&mut self, timeout: Duration) -> Result<ReadEvent, Error> {
+        let mut waiting_since = None;
+        for _ in 0..FRAMES_PER_TURN {
+            if let Some(item) = self.receiver.pop_event() {
+                return Ok(item);
+            } else if self.ended {
+                return Ok(ReadEvent::End);
+            }
+            match self.step().inspect_err(|_| self.ended = true)? {
+                Step::Read => {}
+                Step::Notice(notice) => return Ok(ReadEvent::Notice(notice)),
+                Step::CaughtUp => {
+                    let Some(start) = self.following else {
+                        self.finish()?;
+                        continue;
+                    };
+                    let waited = waiting_since.get_or_insert_with(Instant::now).elapsed();
+                    if waited >= timeout {
+                        break;
+                    }
+                    std::thread::sleep(LOOK_AGAIN.min(timeout - waited));
+                    self.now.elapsed = Millis(start.elapsed().as_millis() as i64);
+                    self.receiver.handle_timeout(self.now);
+                }
+            }
+        }
+        Ok(ReadEvent::Idle)
+    }
+
+    fn preview(&mut self, segment: Segment) -> Result<(), Error> {
+        let now = Now { wall: segment.started, ..self.now };
+        let path = self.path(&segment);
+        let (mut scanner, mut notes) = (Scanner::new(segment), Notes::default());
+        // What cannot be read is reported by the second pass.
+        while let Ok(scanned) = scanner.next(&self.disk) {
+            match scanned {
+                Scanned::Frame(frame) if notes.take(frame, &mut self.receiver) => {
+                    notes.check(&path)?
+                }
+                Scanned::Frame(frame) => self.receiver.preview(frame, notes.date(now)),
+                Scanned::Damaged => {}
+                Scanned::End => break,
+            }
+        }
+        Ok(())
+    }
+
+    fn step(&mut self) -> Result<Step, Error> {
+        let Some(scanner) = &mut self.scanner else { return self.next_segment() };
+        match scanner.next(&self.disk) {
+            Ok(Scanned::Frame(frame)) if self.notes.take(frame, &mut self.receiver) => {}
+            Ok(Scanned::Frame(frame)) => {
+                _ = self.receiver.handle_frame(frame, self.notes.date(self.now))
+            }
+            Ok(Scanned::Damaged) => _ = self.receiver.handle_scan(Scan::Junk(1), self.now),
+            Ok(Scanned::End) => return self.next_segment(),
+            Err(cause) => return self.skip_segment(cause),
+        }
+        self.place.1 = scanner.offset();
+        self.notes.check(&scanner.segment.name)?;
+        Ok(Step::Read)
+    }
+
+    fn next_segment(&mut self) -> Result<Step, Error> {
+        let Some(segment) = self.ahead.pop_front() else {
+            if self.following.is_some() {
+                let listed = Segment::list(&self.disk);
+                let listed = listed.map_err(Error::during(format_args!("read {}", self.name)))?;
+                self.ahead.extend(listed.into_iter().filter(|new| new.number > self.place.0));
+            }
+            // The current segment gets another look, as it may have grown before it was closed.
+            return Ok(if self.ahead.is_empty() { Step::CaughtUp } else { Step::Read });
+        };
+        if let Some(finished) = self.scanner.take() {
+            self.done += finished.segment.size;
+            if finished.is_torn() {
+                self.receiver.handle_scan(Scan::Junk(1), self.now);
+            }
+        }
+        (self.place, self.now.wall) = ((segment.number, 0), segment.started);
+        let open = if self.is_live() { Scanner::growing } else { Scanner::new };
+        self.scanner = Some(open(segment));
+        Ok(Step::Read)
+    }
+
+    fn skip_segment(&mut self, cause: io::Error) -> Result<Step, Error> {
+        let Some(Scanner { segment, .. }) = self.scanner.take() else { return Ok(Step::Read) };
+        let path = self.path(&segment);
+        self.done += segment.size;
+        match cause.kind() {
+            ErrorKind::NotFound if self.place.1 <= super::writer::HEADER_LEN => Ok(Step::Read),
+            ErrorKind::NotFound => Ok(Step::Notice(Notice::SegmentRemoved { segment: path })),
+            ErrorKind::PermissionDenied => Err(Error::during(format_args!("read {path}"))(cause)),
+            _ => {
+                self.receiver.handle_scan(Scan::Junk(1), self.now);
+                Ok(Step::Notice(Notice::SegmentUnreadable {
+                    segment: path,
+                    cause: (&cause).into(),
+                }))
+            }
+        }
+    }
+
+    fn finish(&mut self) -> Result<(), Error> {
+        self.stop();
+        match self.receiver.obstacle().filter(|_| self.receiver.stats().verified == 0) {
+            Some(reason) => {
+                let error = Error::Rejected { input: self.name.clone(), reason: reason.clone() };
+                while self.receiver.pop_event().is_some() {}
+                Err(error)
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn path(&self, segment: &Segment) -> String {
+        format!("{} in {}", segment.name, self.name)
+    }
+}
+
+enum Step {
+    Read,
+    Notice(Notice),
+    CaughtUp,
+}
+
+impl<D: Disk> Iterator for Reader<D> {
+    type Item = Result<Record, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        emberwire_host::next_record(|timeout| Item::worded(self.poll_event(timeout)))
+    }
+}

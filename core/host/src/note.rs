@@ -1,0 +1,139 @@
+//! Notes: the frames that a collector adds to a segment, to say what the senders' frames cannot.
+
+use emberwire_schema::UnixMillis;
+
+use crate::{Error, Now, Receiver, STORE_VERSION, append_frame, checksum};
+
+/// The number of the segment with which a store begins.
+pub const FIRST_SEGMENT: u64 = 1;
+
+/// The packet kind that the wire format reserves for notes.
+const KIND: u8 = 0x0F;
+const HEADER: u8 = 0;
+const ARRIVAL: u8 = 1;
+const COPY: u8 = 2;
+
+/// A frame that a collector has added to a segment. On a link, such a frame means nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Note {
+    /// A segment starts here.
+    Header {
+        /// The version of the store.
+        version: u8,
+        /// The number of the segment.
+        number: u64,
+    },
+    /// The frames that follow arrived at this time. It dates the records of senders without a clock.
+    Arrival(UnixMillis),
+    /// The catalog that follows is a copy from an earlier segment, and first arrived at this time.
+    Copy(UnixMillis),
+    /// A later release has added this note, and readers may pass over it.
+    Unknown,
+}
+
+impl Note {
+    /// Reads a frame as a note, if it is one and is undamaged.
+    #[inline]
+    pub fn parse(frame: &[u8]) -> Option<Self> {
+        if frame.first() != Some(&KIND) {
+            return None;
+        }
+        let covered = checksum::verify(frame)?;
+        let word = |bytes: &[u8]| bytes.first_chunk().map_or(0, |&word| u64::from_le_bytes(word));
+        Some(match *covered {
+            [_, HEADER, version, ref rest @ ..] => Self::Header { version, number: word(rest) },
+            [_, ARRIVAL, ref rest @ ..] => Self::Arrival(UnixMillis(word(rest) as i64)),
+            [_, COPY, ref rest @ ..] => Self::Copy(UnixMillis(word(rest) as i64)),
+            _ => Self::Unknown,
+        })
+    }
+
+    /// Appends the note to a byte stream.
+    pub fn append_to(self, stream: &mut Vec<u8>) {
+        let mut frame = match self {
+            Self::Header { version, number } => {
+                [&[KIND, HEADER, version][..], &number.to_le_bytes()].concat()
+            }
+            Self::Arrival(time) => [&[KIND, ARRIVAL][..], &time.0.to_le_bytes()].concat(),
+            Self::Copy(time) => [&[KIND, COPY][..], &time.0.to_le_bytes()].concat(),
+            Self::Unknown => return,
+        };
+        checksum::append(&mut frame);
+        append_frame(stream, &frame);
+    }
+}
+
+/// What the notes of one pass over segments have said so far.
+#[derive(Debug, Default)]
+pub struct Notes {
+    /// The number in the first header.
+    first: Option<u64>,
+    version: u8,
+    arrival: Option<UnixMillis>,
+    copy_follows: bool,
+}
+
+impl Notes {
+    /// Returns whether the frame is a note. If not, it readies the receiver for that frame.
+    #[inline]
+    pub fn take(&mut self, frame: &[u8], receiver: &mut Receiver) -> bool {
+        match Note::parse(frame) {
+            Some(Note::Header { version, number }) => {
+                self.version = self.version.max(version);
+                self.first.get_or_insert(number);
+                receiver.expect_store();
+            }
+            Some(Note::Arrival(time)) => self.arrival = Some(time),
+            Some(Note::Copy(time)) => (self.arrival, self.copy_follows) = (Some(time), true),
+            Some(Note::Unknown) => {}
+            None => {
+                // What such a session sent before is in a segment that is not being read.
+                let is_copy = std::mem::take(&mut self.copy_follows);
+                receiver.set_joining(is_copy && self.first != Some(FIRST_SEGMENT));
+                return false;
+            }
+        }
+        true
+    }
+
+    /// `now`, but with the time at which the next frame arrived, if a note has said it.
+    pub fn date(&self, now: Now) -> Now {
+        Now { wall: self.arrival.unwrap_or(now.wall), ..now }
+    }
+
+    /// Whether the header of any segment has been read.
+    pub fn saw_header(&self) -> bool {
+        self.first.is_some()
+    }
+
+    /// Fails after the header of a later version. `file` is its name in the message.
+    #[inline]
+    pub fn check(&self, file: &str) -> Result<(), Error> {
+        match self.version {
+            ..=STORE_VERSION => Ok(()),
+            version => Err(Error::NewerStore { file: file.into(), version }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_note_reads_back_unless_any_bit_is_changed() {
+        for note in [Note::Header { version: 1, number: 42 }, Note::Arrival(UnixMillis(-5))] {
+            let mut frame = Vec::new();
+            note.append_to(&mut frame);
+            let len = cobs::decode_in_place(&mut frame).unwrap();
+            frame.truncate(len);
+            assert_eq!(Note::parse(&frame), Some(note));
+            for bit in 0..len * 8 {
+                let mut damaged = frame.clone();
+                damaged[bit / 8] ^= 1 << (bit % 8);
+                assert_eq!(Note::parse(&damaged), None);
+            }
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! The box's end of an emberwire link: the [`uplink`], and the spool of files behind it.
+
+mod spool;
+pub mod uplink;
