@@ -8,12 +8,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::config::Config;
 #[cfg(feature = "grpc")]
 use crate::grpc::sidecar;
-use crate::{devices, model, probe, run};
-
-/// The command was given wrongly, which exits with status 2.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Usage(pub String);
+use crate::{model, probe, providers, run};
 
 /// Telemetry agent for edge boxes that run models on a GPU.
 #[derive(Parser)]
@@ -55,7 +50,7 @@ pub fn dispatch() -> Result<()> {
         Command::Probe(options) => probe::run(&options),
         #[cfg(feature = "grpc")]
         Command::Sidecar(options) => sidecar::run(&options),
-        Command::LevelZeroWorker => devices::levelzero::serve(),
+        Command::LevelZeroWorker => providers::levelzero::serve(),
     }
 }
 

@@ -4,26 +4,31 @@ mod dump;
 mod ingest;
 mod ledger;
 
+use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::Result;
 use emberwire_schema::Body;
 use emberwire_schema::pb::v1::{self, loss};
 
-use crate::config::Config;
+use crate::config::compile::CompileSettings;
 use crate::log::say;
 use crate::outbox::Outbox;
 use crate::source::Sources;
 
-/// Starts those that are configured.
-pub fn start(config: &Config, sources: &Sources) -> Result<()> {
-    if let Some(path) = &config.ingest_socket {
+/// Starts the sources that are configured. They keep their state in `state_dir`, if there is one.
+pub fn start(
+    settings: &CompileSettings,
+    state_dir: Option<&Path>,
+    sources: &Sources,
+) -> Result<()> {
+    if let Some(path) = &settings.ingest_socket {
         let server = ingest::Server::bind(path)?;
-        sources.spawn("ingest", move |cx| server.serve(cx))?;
+        sources.spawn("ingest", move |context| server.serve(context))?;
     }
-    if let Some(dir) = &config.xla_dump_dir {
-        let watcher = dump::Watcher::new(dir, config.spool.as_deref())?;
-        sources.spawn("xla-dump", move |cx| watcher.run(cx))?;
+    if let Some(dir) = &settings.xla_dump_dir {
+        let watcher = dump::Watcher::new(dir, state_dir)?;
+        sources.spawn("xla-dump", move |context| watcher.run(context))?;
     }
     Ok(())
 }

@@ -17,9 +17,9 @@ use http::{HeaderMap, Request, Response};
 use tokio::net::{UnixListener, UnixStream};
 
 use self::service::Service;
-use crate::devices::levelzero::Monitor;
-use crate::devices::sysfs::Sysfs;
 use crate::log::say;
+use crate::providers::levelzero::Monitor;
+use crate::providers::sysfs::Sysfs;
 use crate::socket::Listener;
 use crate::source::Sources;
 
@@ -52,8 +52,8 @@ pub fn start(path: &Path, monitor: Monitor, sysfs: Sysfs, sources: &Sources) -> 
     // It has nothing to flush, so it simply ends with the process.
     let serve = move || runtime.block_on(accept(listener, Arc::new(Service { monitor, sysfs })));
     thread::Builder::new().name("grpc".into()).spawn(serve)?;
-    sources.spawn("grpc-socket", move |cx| {
-        while !cx.shutdown.wait(Duration::from_secs(3600)) {}
+    sources.spawn("grpc-socket", move |context| {
+        while !context.shutdown.wait(Duration::from_secs(3600)) {}
         drop(socket);
         Ok(())
     })

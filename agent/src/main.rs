@@ -3,20 +3,21 @@
 mod cli;
 mod compile;
 mod config;
-mod devices;
 #[cfg(feature = "grpc")]
 mod grpc;
+mod links;
 mod log;
 mod model;
 mod outbox;
 mod probe;
+mod providers;
 mod replay;
 mod run;
 mod schedule;
 mod socket;
 mod source;
 mod systemd;
-mod uplink;
+mod usage;
 mod worker;
 
 use std::io;
@@ -28,7 +29,7 @@ fn main() -> ExitCode {
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             log::write(format_args!("{error:#}"));
-            if error.is::<cli::Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+            if error.is::<usage::Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
         }
     }
 }

@@ -9,7 +9,6 @@ mod loaded;
 mod npy;
 mod protocol;
 mod report;
-mod settings;
 mod worker;
 
 use std::path::Path;
@@ -18,7 +17,6 @@ use std::time::Duration;
 pub use self::canary::start;
 use self::client::Client;
 pub use self::command::Command;
-pub use self::settings::{Input, ModelSettings};
 pub use self::worker::serve;
 
 /// How long loading a model or running it once may take, unless the user says otherwise.

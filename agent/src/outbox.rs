@@ -16,7 +16,7 @@ const MAX_BYTES: usize = 32 << 20;
 
 /// A record on its way to the uplink.
 #[derive(Debug)]
-pub struct Letter {
+pub struct QueuedRecord {
     /// When it happened, or for a replayed record when it was queued.
     pub at: Instant,
     /// A replayed record's own time.
@@ -36,7 +36,7 @@ pub struct Drain(Arc<Shared>);
 #[derive(Debug)]
 pub enum Next {
     /// The oldest record.
-    Letter(Letter),
+    Record(QueuedRecord),
     /// Nothing came in time.
     Idle,
     /// The sources have finished, and the queue is empty.
@@ -65,7 +65,7 @@ impl Outbox {
 
     /// Queues something that happened at `at`. Never blocks.
     pub fn send_at(&self, at: Instant, body: Body) {
-        self.0.lock().push(Letter { at, recorded: None, body });
+        self.0.lock().push(QueuedRecord { at, recorded: None, body });
         self.0.changed.notify_all();
     }
 
@@ -78,11 +78,11 @@ impl Outbox {
 
     /// Queues a record from a file, with its own time if it has one. A file can wait, so this
     /// blocks until there is room or the queue is closed.
-    pub fn send_patiently(&self, recorded: Option<UnixMillis>, body: Body) {
-        let is_blocked = |queue: &mut Queue| !queue.closed && !queue.has_room(&body);
+    pub fn send_blocking(&self, recorded: Option<UnixMillis>, body: Body) {
+        let is_blocked = |queue: &mut RecordQueue| !queue.closed && !queue.has_room(&body);
         let waited = self.0.changed.wait_while(self.0.lock(), is_blocked);
-        let letter = Letter { at: Instant::now(), recorded, body };
-        waited.unwrap_or_else(PoisonError::into_inner).push(letter);
+        let record = QueuedRecord { at: Instant::now(), recorded, body };
+        waited.unwrap_or_else(PoisonError::into_inner).push(record);
         self.0.changed.notify_all();
     }
 
@@ -101,13 +101,13 @@ impl Outbox {
 impl Drain {
     /// Waits up to `timeout` for a record.
     pub fn next(&self, timeout: Duration) -> Next {
-        let is_idle = |queue: &mut Queue| !queue.closed && queue.letters.is_empty();
+        let is_idle = |queue: &mut RecordQueue| !queue.closed && queue.records.is_empty();
         let waited = self.0.changed.wait_timeout_while(self.0.lock(), timeout, is_idle);
         let mut queue = waited.unwrap_or_else(PoisonError::into_inner).0;
         match queue.pop() {
-            Some(letter) => {
+            Some(record) => {
                 self.0.changed.notify_all();
-                Next::Letter(letter)
+                Next::Record(record)
             }
             None if queue.closed => Next::Closed,
             None => Next::Idle,
@@ -117,19 +117,19 @@ impl Drain {
 
 #[derive(Default)]
 struct Shared {
-    queue: Mutex<Queue>,
+    queue: Mutex<RecordQueue>,
     changed: Condvar,
 }
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Queue> {
+    fn lock(&self) -> MutexGuard<'_, RecordQueue> {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 #[derive(Default)]
-struct Queue {
-    letters: VecDeque<Letter>,
+struct RecordQueue {
+    records: VecDeque<QueuedRecord>,
     bytes: usize,
     /// Not yet reported. Kinds and devices are both bounded, so this is too.
     dropped: BTreeMap<(Kind, String), v1::Loss>,
@@ -137,46 +137,46 @@ struct Queue {
     closed: bool,
 }
 
-impl Queue {
+impl RecordQueue {
     fn has_room(&self, body: &Body) -> bool {
         let reserve =
             if matches!(body.kind(), Kind::Event | Kind::Inventory) { RESERVE } else { 0 };
-        self.letters.is_empty()
-            || self.letters.len() < MAX_RECORDS + reserve && self.bytes + weight(body) <= MAX_BYTES
+        self.records.is_empty()
+            || self.records.len() < MAX_RECORDS + reserve && self.bytes + weight(body) <= MAX_BYTES
     }
 
-    fn push(&mut self, letter: Letter) {
+    fn push(&mut self, record: QueuedRecord) {
         if self.closed {
             return;
         }
-        if self.has_room(&letter.body) {
+        if self.has_room(&record.body) {
             self.waiting_since.get_or_insert_with(Instant::now);
-            self.bytes += weight(&letter.body);
-            self.letters.push_back(letter);
+            self.bytes += weight(&record.body);
+            self.records.push_back(record);
             return;
         }
-        let kind = letter.body.kind();
+        let kind = record.body.kind();
         let first = || v1::Loss {
             cause: loss::Cause::QueueFull.into(),
             records: 0,
-            since: Some((SystemTime::now() - letter.at.elapsed()).into()),
+            since: Some((SystemTime::now() - record.at.elapsed()).into()),
             detail: format!("{kind:?} records").to_lowercase(),
         };
-        self.dropped.entry((kind, letter.body.device().into())).or_insert_with(first).records += 1;
+        self.dropped.entry((kind, record.body.device().into())).or_insert_with(first).records += 1;
     }
 
-    fn pop(&mut self) -> Option<Letter> {
-        let letter = self.letters.pop_front()?;
-        self.bytes -= weight(&letter.body);
+    fn pop(&mut self) -> Option<QueuedRecord> {
+        let record = self.records.pop_front()?;
+        self.bytes -= weight(&record.body);
         // Waiting until the jam has eased gives one report for it, not one for each free place.
-        if self.letters.len() <= MAX_RECORDS / 2 {
+        if self.records.len() <= MAX_RECORDS / 2 {
             while let Some(((_, device), loss)) = self.dropped.pop_first() {
                 let body = Body::Loss { device, loss };
-                self.letters.push_back(Letter { at: Instant::now(), recorded: None, body });
+                self.records.push_back(QueuedRecord { at: Instant::now(), recorded: None, body });
             }
         }
-        self.waiting_since = (!self.letters.is_empty()).then(Instant::now);
-        Some(letter)
+        self.waiting_since = (!self.records.is_empty()).then(Instant::now);
+        Some(record)
     }
 }
 
@@ -194,7 +194,7 @@ mod tests {
 
     fn drain_all(drain: &Drain) -> Vec<Body> {
         std::iter::from_fn(|| match drain.next(Duration::from_secs(60)) {
-            Next::Letter(letter) => Some(letter.body),
+            Next::Record(record) => Some(record.body),
             Next::Idle | Next::Closed => None,
         })
         .collect()
@@ -223,11 +223,11 @@ mod tests {
     }
 
     #[test]
-    fn a_patient_sender_loses_nothing() {
+    fn a_blocking_sender_loses_nothing() {
         let (outbox, drain) = channel();
         std::thread::spawn(move || {
             for _ in 0..3 * MAX_RECORDS {
-                outbox.send_patiently(None, Body::Compilation(Vec::new()));
+                outbox.send_blocking(None, Body::Compilation(Vec::new()));
             }
             outbox.close();
         });

@@ -11,14 +11,14 @@ use emberwire_schema::text::printable;
 use emberwire_schema::{MetricInfo, Value};
 use serde::Serialize;
 
-use crate::devices::advice::{self, Advice};
-use crate::devices::census::{self, Found};
-use crate::devices::host;
-use crate::devices::levelzero::{Driver, Mode, Snapshot};
-use crate::devices::readings::Origin;
-use crate::devices::sysfs::Sysfs;
-use crate::devices::track::Track;
 use crate::model;
+use crate::providers::advice::{self, Advice};
+use crate::providers::census::{self, Found};
+use crate::providers::host;
+use crate::providers::levelzero::{Driver, Mode, Snapshot};
+use crate::providers::readings::Origin;
+use crate::providers::sysfs::Sysfs;
+use crate::providers::track::Track;
 
 /// Power and utilisation need two readings.
 const BETWEEN_READINGS: Duration = Duration::from_millis(250);

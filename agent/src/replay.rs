@@ -6,31 +6,30 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use emberwire_schema::csv::{Options, Reader};
 
-use crate::config::Config;
+use crate::config::sampling::SamplingSettings;
 use crate::log::say;
 use crate::schedule::Grid;
 use crate::source::Sources;
 
 /// Sends one row per interval, and ends the run after the last.
-pub fn start(path: &Path, config: &Config, sources: &Sources) -> Result<()> {
+pub fn start(path: &Path, sampling: &SamplingSettings, sources: &Sources) -> Result<()> {
     let failure = format!("cannot replay {}", path.display());
     let file = File::open(path).context(failure.clone())?;
     let mut rows = Reader::new(file, Options::default()).context(failure.clone())?;
-    let (mut grid, count) =
-        (Grid::new(config.interval()), config.count.map_or(u64::MAX, u64::from));
-    sources.spawn("replay", move |cx| {
+    let (mut grid, count) = (Grid::new(sampling.interval()), sampling.rounds());
+    sources.spawn("replay", move |context| {
         let mut notes_shown = 0;
         for _ in 0..count {
             let row = rows.next();
             rows.notes()[notes_shown..].iter().for_each(|note| say!("{note}"));
             notes_shown = rows.notes().len();
             let Some(record) = row.transpose().with_context(|| failure.clone())? else { break };
-            if grid.wait(&cx.shutdown).is_none() {
+            if grid.wait(&context.shutdown).is_none() {
                 break;
             }
-            cx.outbox.send_patiently(Some(record.time), record.body);
+            context.outbox.send_blocking(Some(record.time), record.body);
         }
-        cx.shutdown.request();
+        context.shutdown.request();
         Ok(())
     })
 }

@@ -5,20 +5,20 @@ use std::thread;
 use anyhow::{Context, Result, anyhow};
 
 use crate::config::Config;
-use crate::devices::levelzero::{Mode, Monitor};
-use crate::devices::sysfs::Sysfs;
+use crate::links::Uplink;
 use crate::log::say;
+use crate::providers::levelzero::{Mode, Monitor};
+use crate::providers::sysfs::Sysfs;
 use crate::schedule::Shutdown;
 use crate::source::Sources;
-use crate::uplink::Uplink;
-use crate::{compile, devices, model, outbox, replay, systemd};
+use crate::{compile, model, outbox, providers, replay, systemd};
 
 /// Runs until a signal, the end of `--count` or `--replay`, or a failure. Then flushes.
 pub fn run(config: &Config) -> Result<()> {
     let shutdown = Shutdown::on_signals().context("cannot handle signals")?;
     let (outbox, drain) = outbox::channel();
     let sources = Sources::new(outbox, shutdown.clone());
-    let uplink = Uplink::open(config, &sources, &shutdown)?;
+    let uplink = Uplink::open(&config.links, &config.sampling, &sources, &shutdown)?;
     start_sources(config, &sources)?;
 
     let stop = shutdown.clone();
@@ -36,22 +36,22 @@ pub fn run(config: &Config) -> Result<()> {
 
 /// Whatever a source can find wrong with its settings, it reports here, before its thread starts.
 fn start_sources(config: &Config, sources: &Sources) -> Result<()> {
-    if let Some(file) = &config.replay {
-        return replay::start(file, config, sources);
+    if let Some(file) = &config.sampling.replay {
+        return replay::start(file, &config.sampling, sources);
     }
-    compile::start(config, sources)?;
-    model::start(config, sources)?;
-    if config.model.is_empty() {
+    compile::start(&config.compile, config.links.spool.as_deref(), sources)?;
+    model::start(&config.canary, &config.sampling, sources)?;
+    if config.canary.model.is_empty() {
         say!("TVM is not loaded: no model is configured");
     }
-    let sysfs = Sysfs::open(config.sysfs_root.as_deref())?;
+    let sysfs = Sysfs::open(config.providers.sysfs_root.as_deref())?;
     let monitor = Monitor::start(Mode::Sysman, sysfs.clone(), sources.outbox().clone())?;
-    match &config.grpc_socket {
+    match &config.grpc.grpc_socket {
         #[cfg(feature = "grpc")]
         Some(path) => crate::grpc::start(path, monitor.clone(), sysfs.clone(), sources)?,
         #[cfg(not(feature = "grpc"))]
         Some(_) => anyhow::bail!("grpc-socket needs an agent that is built with the grpc feature"),
         None => {}
     }
-    devices::start(config, &sysfs, &monitor, sources)
+    providers::start(&config.providers, &config.sampling, &sysfs, &monitor, sources)
 }

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 
 use crate::outbox::Outbox;
 use crate::schedule::Shutdown;
@@ -14,11 +14,11 @@ use crate::schedule::Shutdown;
 /// How long sources get to finish. One that is stuck in the kernel must not hold up the flush.
 const GRACE: Duration = Duration::from_secs(2);
 
-type BoxedSource = Box<dyn FnOnce(&Context) -> Result<()> + Send>;
+type BoxedSource = Box<dyn FnOnce(&SourceContext) -> Result<()> + Send>;
 
 /// What every source is given.
 #[derive(Clone)]
-pub struct Context {
+pub struct SourceContext {
     /// Where its records go.
     pub outbox: Outbox,
     /// Tells it to return. Raising it ends the whole run in good order.
@@ -27,7 +27,7 @@ pub struct Context {
 
 /// The running sources.
 pub struct Sources {
-    context: Context,
+    context: SourceContext,
     report: Sender<Result<()>>,
     reports: Receiver<Result<()>>,
     hold: Sender<Infallible>,
@@ -44,7 +44,7 @@ impl Sources {
     pub fn new(outbox: Outbox, shutdown: Shutdown) -> Self {
         let (report, reports) = mpsc::channel();
         let (hold, holds) = mpsc::channel();
-        Self { context: Context { outbox, shutdown }, report, reports, hold, holds }
+        Self { context: SourceContext { outbox, shutdown }, report, reports, hold, holds }
     }
 
     /// For work that may outlast the grace period, and has a time limit of its own.
@@ -62,7 +62,7 @@ impl Sources {
     pub fn spawn(
         &self,
         name: &str,
-        source: impl FnOnce(&Context) -> Result<()> + Send + 'static,
+        source: impl FnOnce(&SourceContext) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         self.spawn_boxed(name, Box::new(source))
     }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context, Result};
 use emberwire_schema::Body;
 use emberwire_schema::xla::dump;
 use prost::Message;
@@ -20,7 +20,7 @@ use super::ledger::{Ledger, Stamp, Version};
 use super::reject;
 use crate::log::say;
 use crate::outbox::Outbox;
-use crate::source::Context;
+use crate::source::SourceContext;
 
 /// How often it looks. A file must stay unchanged for this long, which also covers a writer that
 /// neither inotify nor `/proc` has shown us.
@@ -66,17 +66,17 @@ impl Watcher {
         })
     }
 
-    pub fn run(mut self, cx: &Context) -> Result<()> {
-        self.round(&cx.outbox, || !cx.shutdown.is_requested());
-        while !cx.shutdown.wait(ROUND) {
-            self.round(&cx.outbox, || !cx.shutdown.is_requested());
+    pub fn run(mut self, context: &SourceContext) -> Result<()> {
+        self.round(&context.outbox, || !context.shutdown.is_requested());
+        while !context.shutdown.wait(ROUND) {
+            self.round(&context.outbox, || !context.shutdown.is_requested());
         }
         // Files that do not make it into these rounds wait for the next start.
         let deadline = Instant::now() + ROUND;
-        self.round(&cx.outbox, || Instant::now() < deadline);
+        self.round(&context.outbox, || Instant::now() < deadline);
         if !self.settling.is_empty() {
             thread::sleep(ROUND / 4);
-            self.round(&cx.outbox, || Instant::now() < deadline);
+            self.round(&context.outbox, || Instant::now() < deadline);
         }
         Ok(())
     }
@@ -172,7 +172,7 @@ impl Watcher {
                 let end = entry.timestamp.unwrap_or_default();
                 let micros = i128::from(end.seconds) * 1_000_000 + i128::from(end.nanos / 1000);
                 if std::mem::replace(&mut compiled, micros) != micros || known.is_none() {
-                    outbox.send_patiently(None, Body::Compilation(entry.encode_to_vec()));
+                    outbox.send_blocking(None, Body::Compilation(entry.encode_to_vec()));
                 }
             }
             Err(error) => reject(outbox, format!("skipped {error}")),

@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context, Result};
 use emberwire_schema::Body;
 use emberwire_schema::xla::{EntryReader, MAX_ENTRY_LEN};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -18,7 +18,7 @@ use super::reject;
 use crate::log::say;
 use crate::outbox::Outbox;
 use crate::socket::Listener;
-use crate::source::Context;
+use crate::source::SourceContext;
 
 /// Most clients at once. For one more, the one that has been quiet longest is cut off.
 const MAX_CLIENTS: usize = 64;
@@ -44,17 +44,17 @@ impl Server {
     }
 
     /// Gives each client a thread. At the end, takes in all that they have written by then.
-    pub fn serve(self, cx: &Context) -> Result<()> {
+    pub fn serve(self, context: &SourceContext) -> Result<()> {
         let shared = Shared::default();
         let mut clients: Vec<Weak<Connection>> = Vec::new();
         thread::scope(|scope| {
             loop {
-                let stopping = cx.shutdown.is_requested();
+                let stopping = context.shutdown.is_requested();
                 let stream = match self.listener.accept() {
                     Ok((stream, _)) => stream,
                     Err(_) if stopping => break,
                     Err(error) => {
-                        self.pause_after(&error, cx);
+                        self.pause_after(&error, context);
                         continue;
                     }
                 };
@@ -63,8 +63,8 @@ impl Server {
                 clients.push(Arc::downgrade(&connection));
                 let client = Client { connection, shared: &shared, held: 0, deadline: None };
                 let thread = thread::Builder::new().name("ingest".into());
-                if let Err(error) = thread.spawn_scoped(scope, || client.forward(&cx.outbox)) {
-                    reject(&cx.outbox, format!("cannot serve an ingest client: {error}"));
+                if let Err(error) = thread.spawn_scoped(scope, || client.forward(&context.outbox)) {
+                    reject(&context.outbox, format!("cannot serve an ingest client: {error}"));
                 }
             }
             clients.iter().filter_map(Weak::upgrade).for_each(|client| client.hang_up());
@@ -72,13 +72,13 @@ impl Server {
         Ok(())
     }
 
-    fn pause_after(&self, error: &io::Error, cx: &Context) {
+    fn pause_after(&self, error: &io::Error, context: &SourceContext) {
         if error.kind() == ErrorKind::WouldBlock {
             // It fails only when a signal interrupts it, and then the caller looks again.
             let _ = poll(&mut [PollFd::new(&*self.listener, PollFlags::IN)], Some(&TICK));
         } else {
             say!("cannot accept an ingest client: {error}");
-            cx.shutdown.wait(Duration::from_secs(1));
+            context.shutdown.wait(Duration::from_secs(1));
         }
     }
 }
@@ -140,7 +140,7 @@ impl Client<'_> {
         while let Some(entry) = entries.next() {
             match entry {
                 // While this waits for room, the client does too, and nothing is lost.
-                Ok(entry) => outbox.send_patiently(None, Body::Compilation(entry)),
+                Ok(entry) => outbox.send_blocking(None, Body::Compilation(entry)),
                 Err(error) => return reject(outbox, format!("cut off an ingest client: {error}")),
             }
             let next_has_begun = !entries.get_mut().buffer().is_empty();

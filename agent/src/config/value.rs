@@ -1,11 +1,11 @@
-//! The values of settings. Each checks itself as it is read, so that a complaint can name its line.
+//! Values that several kinds of settings share.
+//!
+//! Each value is checked while it is read, so that an error can name its line in the file.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::time::Duration;
 
-use emberwire_core::MAX_NAME;
-use emberwire_io::Link;
 use serde::{Deserialize, Deserializer, de};
 
 /// A length of time as people write it: `250ms`, `10s`, `1h 30m`. At most a year.
@@ -32,28 +32,6 @@ impl<'de> Deserialize<'de> for Period {
     }
 }
 
-/// A spool's bytes as people write them: `500kB`, `64MiB`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SpoolSize(pub u64);
-
-impl FromStr for SpoolSize {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.parse::<bytesize::ByteSize>() {
-            Ok(size) if size.0 >= 16 << 10 => Ok(Self(size.0)),
-            Ok(_) => Err("must be at least 16KiB"),
-            Err(_) => Err("expected a size such as 500kB or 64MiB"),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for SpoolSize {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        from_text(deserializer)
-    }
-}
-
 /// A whole number from `MIN` to `MAX`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Within<const MIN: usize, const MAX: usize>(pub usize);
@@ -68,25 +46,6 @@ impl<const MIN: usize, const MAX: usize> FromStr for Within<MIN, MAX> {
 }
 
 impl<'de, const MIN: usize, const MAX: usize> Deserialize<'de> for Within<MIN, MAX> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        from_text(deserializer)
-    }
-}
-
-/// A name that fits in a catalog.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeName(pub String);
-
-impl FromStr for NodeName {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let fits = (1..=MAX_NAME).contains(&text.len());
-        fits.then(|| Self(text.into())).ok_or_else(|| format!("must have 1 to {MAX_NAME} bytes"))
-    }
-}
-
-impl<'de> Deserialize<'de> for NodeName {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         from_text(deserializer)
     }
@@ -120,35 +79,4 @@ where
         }
     }
     deserializer.deserialize_any(Text)?.parse().map_err(de::Error::custom)
-}
-
-/// Reads one link, or a list of them.
-pub(super) fn links<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Link>, D::Error> {
-    /// Parsed as an element, a bad link is blamed on its own line, not on the list's first.
-    #[derive(Deserialize)]
-    #[serde(transparent)]
-    struct Element(#[serde(deserialize_with = "links")] Vec<Link>);
-
-    struct Links;
-
-    impl<'de> de::Visitor<'de> for Links {
-        type Value = Vec<Link>;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a link in quotes, or a list of them")
-        }
-
-        fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<Link>, E> {
-            Ok(vec![text.parse().map_err(E::custom)?])
-        }
-
-        fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Vec<Link>, A::Error> {
-            let mut all = Vec::new();
-            while let Some(Element(links)) = list.next_element()? {
-                all.extend(links);
-            }
-            Ok(all)
-        }
-    }
-    deserializer.deserialize_any(Links)
 }

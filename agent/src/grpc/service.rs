@@ -8,10 +8,11 @@ use emberwire_schema::{Sample, pb};
 use prost::Message;
 
 use super::Status;
-use crate::devices::levelzero::{Monitor, Outage, Report};
-use crate::devices::readings::Readings;
-use crate::devices::sysfs::Sysfs;
-use crate::devices::track::Track;
+use crate::providers::levelzero::outage::Outage;
+use crate::providers::levelzero::{Monitor, Report};
+use crate::providers::readings::Readings;
+use crate::providers::sysfs::Sysfs;
+use crate::providers::track::Track;
 
 /// The client asks about each device in turn, and one reading of them all can serve that burst.
 const MAX_AGE: Duration = Duration::from_millis(250);

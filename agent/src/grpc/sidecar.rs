@@ -8,10 +8,10 @@ use anyhow::{Context, Result};
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args};
 
-use crate::devices::levelzero::{Mode, Monitor};
-use crate::devices::sysfs::Sysfs;
 use crate::log::say;
 use crate::outbox::Outbox;
+use crate::providers::levelzero::{Mode, Monitor};
+use crate::providers::sysfs::Sysfs;
 use crate::schedule::Shutdown;
 use crate::source::Sources;
 use crate::systemd;

@@ -10,13 +10,17 @@ use emberwire_schema::Body;
 use emberwire_schema::pb::v1::event::Kind;
 use emberwire_tvm::Device;
 
-use super::{Client, ModelSettings, TIMEOUT};
-use crate::cli::Usage;
-use crate::config::{Config, Period};
+use super::TIMEOUT;
+use super::client::Client;
+use crate::config::canary::CanarySettings;
+use crate::config::model::ModelSettings;
+use crate::config::sampling::SamplingSettings;
+use crate::config::value::Period;
 use crate::log::say;
 use crate::outbox::Outbox;
 use crate::schedule::Grid;
 use crate::source::Sources;
+use crate::usage::Usage;
 use crate::worker::Failure;
 
 const MAX_MODELS: usize = 16;
@@ -30,30 +34,33 @@ const SAMPLES_PER_ROUND: u32 = 10;
 const REMIND: Duration = Duration::from_secs(600);
 
 /// Starts a thread for each model in the settings.
-pub fn start(config: &Config, sources: &Sources) -> Result<()> {
-    let sampling = config.interval.map_or(Duration::from_secs(1), |period| period.0);
-    let usual = (sampling * SAMPLES_PER_ROUND).max(Duration::from_millis(100));
+pub fn start(
+    settings: &CanarySettings,
+    sampling: &SamplingSettings,
+    sources: &Sources,
+) -> Result<()> {
+    let usual = (sampling.interval() * SAMPLES_PER_ROUND).max(Duration::from_millis(100));
     // Models on one device take turns, or each would measure the others.
     let mut turns: Vec<(Device, Arc<Mutex<()>>)> = Vec::new();
-    for mut model in models(config)? {
+    for mut model in models(settings)? {
         let shared = turns.iter().find(|(device, _)| *device == model.device());
         let turn = shared.map(|(_, turn)| turn.clone()).unwrap_or_default();
         turns.push((model.device(), turn.clone()));
 
         let Period(interval) = *model.interval.get_or_insert(Period(usual));
-        let tvm_lib = config.tvm_lib.clone();
+        let tvm_lib = settings.tvm_lib.clone();
         // However few samples `--count` asks for, each model gets one round.
-        let mut hold = config.count.map(|_| sources.hold());
-        sources.spawn("canary", move |cx| {
-            let mut canary = Canary::new(model, tvm_lib, cx.outbox.clone());
+        let mut hold = sampling.count.map(|_| sources.hold());
+        sources.spawn("canary", move |context| {
+            let mut canary = Canary::new(model, tvm_lib, context.outbox.clone());
             let mut grid = Grid::new(interval);
-            while grid.wait(&cx.shutdown).is_some() || hold.is_some() {
+            while grid.wait(&context.shutdown).is_some() || hold.is_some() {
                 let turn = turn.lock().unwrap_or_else(PoisonError::into_inner);
                 let succeeded = canary.round();
                 drop((turn, hold.take()));
                 if !succeeded {
                     // An interval of zero must not turn a failure into a busy loop.
-                    cx.shutdown.wait(Duration::from_millis(100));
+                    context.shutdown.wait(Duration::from_millis(100));
                 }
             }
             Ok(())
@@ -63,19 +70,19 @@ pub fn start(config: &Config, sources: &Sources) -> Result<()> {
 }
 
 /// The models, with the settings that apply to all filled in.
-fn models(config: &Config) -> Result<Vec<ModelSettings>> {
-    let mut models = config.model.clone();
-    if !config.model_input.is_empty() || !config.model_expected.is_empty() {
+fn models(settings: &CanarySettings) -> Result<Vec<ModelSettings>> {
+    let mut models = settings.model.clone();
+    if !settings.model_input.is_empty() || !settings.model_expected.is_empty() {
         let [model] = &mut models[..] else {
             let text = "--model-input and --model-expected need exactly one --model; give several \
                         their files in [[model]] tables";
             bail!(Usage(text.into()));
         };
-        if !config.model_input.is_empty() {
-            model.input.clone_from(&config.model_input);
+        if !settings.model_input.is_empty() {
+            model.input.clone_from(&settings.model_input);
         }
-        if !config.model_expected.is_empty() {
-            model.expected.clone_from(&config.model_expected);
+        if !settings.model_expected.is_empty() {
+            model.expected.clone_from(&settings.model_expected);
         }
     }
     if models.len() > MAX_MODELS {
@@ -83,8 +90,8 @@ fn models(config: &Config) -> Result<Vec<ModelSettings>> {
     }
     let mut seen = Vec::new();
     for model in &mut models {
-        model.device = model.device.or(config.device);
-        model.interval = model.interval.or(config.model_interval);
+        model.device = model.device.or(settings.device);
+        model.interval = model.interval.or(settings.model_interval);
         // A mistyped flag should stop the command. A deployed box should keep reporting.
         if model.from_flag {
             for path in files(model) {

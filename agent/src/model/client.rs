@@ -9,9 +9,10 @@ use emberwire_schema::pb::v1::{self, inference::Verdict};
 use emberwire_tvm::{Device, POLITE_ENV};
 
 use super::array::Array;
-use super::check::Comparison;
+use super::check::{Comparison, Tolerance};
+use super::npy;
 use super::protocol::{Answer, Load, Request};
-use super::{ModelSettings, npy};
+use crate::config::model::ModelSettings;
 use crate::outbox::Outbox;
 use crate::worker::Worker;
 
@@ -91,7 +92,10 @@ impl Client {
             function: model.function.clone(),
             inputs: inputs.collect::<Result<_>>()?,
             expected: model.expected.iter().map(|path| npy::read(path)).collect::<Result<_>>()?,
-            tolerance: model.tolerance(),
+            tolerance: Tolerance {
+                relative: model.relative_tolerance(),
+                absolute: model.absolute_tolerance(),
+            },
         };
         Ok(ask!(self, Request::Load(load), Answer::Text(text) => text))
     }

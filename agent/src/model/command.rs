@@ -8,8 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand, ValueEnum};
 use emberwire_tvm::Device;
 
+use super::client::Client;
 use super::report::Report;
-use super::{Client, ModelSettings, TIMEOUT, npy};
+use super::{TIMEOUT, npy};
+use crate::config::model::ModelSettings;
 use crate::log::say;
 use crate::worker::Failure;
 

@@ -8,7 +8,7 @@ use emberwire_levelzero::{
 use emberwire_schema::{Absence, Metric};
 use serde::{Deserialize, Serialize};
 
-use crate::devices::readings::{Origin, Reading, Readings};
+use crate::providers::readings::{Origin, Reading, Readings};
 
 /// Which device a report is about.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

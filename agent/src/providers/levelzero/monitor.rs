@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use emberwire_schema::pb::v1::event::Kind;
 
-use super::{Driver, Mode, Outage, Snapshot};
-use crate::devices::advice;
-use crate::devices::sysfs::Sysfs;
+use super::outage::Outage;
+use super::{Driver, Mode, Snapshot};
 use crate::log::say;
 use crate::outbox::Outbox;
+use crate::providers::advice;
+use crate::providers::sysfs::Sysfs;
 
 /// A handle to the thread that talks to the worker. That thread reads only when asked to.
 #[derive(Clone)]

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use emberwire_levelzero::{Bdf, Code, LEGACY_VARIABLE, StartError};
 
+use super::outage::Outage;
 use super::survey::{Mode, Survey};
-use super::{Outage, Report, Snapshot};
-use crate::devices::census::MAX_DEVICES;
-use crate::devices::sysfs::{Card, Sysfs};
+use super::{Report, Snapshot};
 use crate::outbox::Outbox;
+use crate::providers::MAX_DEVICES;
+use crate::providers::sysfs::{Card, Sysfs};
 use crate::worker::{Failure, Worker};
 
 /// How long a worker may take over its first answer, and over later ones.

@@ -5,7 +5,7 @@ use emberwire_levelzero::{Code, Device, Kind, Loader, StartError, Sysman};
 use serde::{Deserialize, Serialize};
 
 use super::report::{Identity, Report};
-use crate::devices::census::MAX_DEVICES;
+use crate::providers::MAX_DEVICES;
 use crate::worker;
 
 const INTEL: u32 = 0x8086;

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use emberwire_io::append_frame;
 
 use super::shared::Lane;
-use crate::cli::Usage;
+use crate::usage::Usage;
 
 /// Opens a file, or else standard output, and starts its thread.
 ///

@@ -8,11 +8,11 @@ use emberwire_schema::pb::{self, v1};
 use emberwire_schema::{Absence, Body, Sample, Value};
 
 use super::alerts::{Alerts, Limits};
-use super::census::{Found, MAX_DEVICES};
+use super::census::Found;
 use super::levelzero::Snapshot;
 use super::readings::Readings;
 use super::track::Track;
-use super::{advice, host};
+use super::{MAX_DEVICES, advice, host};
 use crate::log::say;
 use crate::outbox::Outbox;
 
@@ -59,7 +59,7 @@ impl Reporter {
 }
 
 /// All GPUs and NPUs that have been seen.
-pub struct Roster {
+pub struct DeviceRegistry {
     limits: Limits,
     members: BTreeMap<String, Member>,
     /// The last one sent. `None` until Level Zero has had its say: what it starts with has not "attached".
@@ -74,7 +74,7 @@ struct Member {
     entry: v1::Device,
 }
 
-impl Roster {
+impl DeviceRegistry {
     pub fn new(limits: Limits) -> Self {
         let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
         Self { limits, members: BTreeMap::new(), inventory: None, kernel }

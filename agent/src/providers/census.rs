@@ -2,12 +2,10 @@
 
 use emberwire_schema::Metric;
 
+use super::MAX_DEVICES;
 use super::levelzero::Snapshot;
 use super::readings::Readings;
 use super::sysfs::Sysfs;
-
-/// Most devices that are sampled beside the host.
-pub const MAX_DEVICES: usize = 63;
 
 /// One device in one round.
 pub struct Found {

@@ -9,7 +9,7 @@ use emberwire_levelzero::{Bdf, Clock, Counter};
 use emberwire_schema::{Absence, Metric};
 
 use super::{Sysfs, entries, highest, number, word};
-use crate::devices::readings::{Origin, Reading, Readings};
+use crate::providers::readings::{Origin, Reading, Readings};
 
 /// Where Intel always puts an integrated GPU.
 const INTEGRATED: Bdf = Bdf { domain: 0, bus: 0, device: 2, function: 0 };

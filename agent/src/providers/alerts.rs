@@ -1,14 +1,12 @@
 //! Raises and clears alerts about one device: heat, health and throttling.
 
 use std::collections::BTreeSet;
-use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use emberwire_levelzero::Clock;
 use emberwire_schema::{Metric, Sample, pb};
-use serde::Deserialize;
 
-use crate::config::Config;
+use crate::config::providers::{Celsius, ProviderSettings};
 
 /// A card at its power limit throttles on and off all the time. That is one alert, not hundreds.
 const THROTTLE_HOLD: Duration = Duration::from_secs(30);
@@ -22,29 +20,6 @@ const THROTTLE_REASONS: [(u32, &str); 5] = [
     (Clock::POWER_SUPPLY, "the power supply"),
 ];
 
-/// Degrees Celsius in a setting.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "f64")]
-pub struct Celsius(f64);
-
-const CELSIUS_EXPECTED: &str = "expected degrees Celsius, from 0 to 1000";
-
-impl TryFrom<f64> for Celsius {
-    type Error = &'static str;
-
-    fn try_from(degrees: f64) -> Result<Self, Self::Error> {
-        (0.0..=1000.0).contains(&degrees).then_some(Self(degrees)).ok_or(CELSIUS_EXPECTED)
-    }
-}
-
-impl FromStr for Celsius {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.parse::<f64>().map_err(|_| CELSIUS_EXPECTED)?.try_into()
-    }
-}
-
 /// When a device is too hot, in °C.
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -53,14 +28,14 @@ pub struct Limits {
     hysteresis: f64,
 }
 
-impl From<&Config> for Limits {
-    fn from(config: &Config) -> Self {
+impl From<&ProviderSettings> for Limits {
+    fn from(settings: &ProviderSettings) -> Self {
         let or = |setting: Option<Celsius>, default| setting.map_or(default, |limit| limit.0);
-        let processor = or(config.temperature_limit, 95.0);
+        let processor = or(settings.temperature_limit, 95.0);
         Self {
             processor,
-            memory: or(config.memory_temperature_limit, processor),
-            hysteresis: or(config.temperature_hysteresis, 5.0),
+            memory: or(settings.memory_temperature_limit, processor),
+            hysteresis: or(settings.temperature_hysteresis, 5.0),
         }
     }
 }
@@ -162,7 +137,7 @@ mod tests {
 
     /// Feeds one reading every 10 s, and returns (round, raised) for each change.
     fn changes(metric: Metric<'_>, series: &[Option<f64>]) -> Vec<(u64, bool)> {
-        let mut alerts = Alerts::new(Limits::from(&Config::default()));
+        let mut alerts = Alerts::new(Limits::from(&ProviderSettings::default()));
         let layout = Arc::new(Layout { device: "gpu".into(), metrics: vec![metric.into()] });
         let (start, mut changes) = (Instant::now(), Vec::new());
         for (round, reading) in (0..).zip(series) {

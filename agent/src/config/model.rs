@@ -8,8 +8,7 @@ use clap::Args;
 use emberwire_tvm::Device;
 use serde::{Deserialize, Deserializer, de};
 
-use super::check::Tolerance;
-use crate::config::{Period, from_text};
+use super::value::{Period, from_text};
 
 /// Most timed runs in one round.
 const MAX_RUNS: u32 = 1_000_000;
@@ -87,11 +86,14 @@ impl ModelSettings {
         self.device.unwrap_or(Device::cpu(0))
     }
 
-    pub(super) fn tolerance(&self) -> Tolerance {
-        Tolerance {
-            relative: self.rtol.map_or(1e-3, |margin| margin.0),
-            absolute: self.atol.map_or(1e-4, |margin| margin.0),
-        }
+    /// The difference that an output may have, as a share of the expected value.
+    pub fn relative_tolerance(&self) -> f64 {
+        self.rtol.map_or(1e-3, |margin| margin.0)
+    }
+
+    /// The difference that an output may have on top of the relative one.
+    pub fn absolute_tolerance(&self) -> f64 {
+        self.atol.map_or(1e-4, |margin| margin.0)
     }
 
     /// For `#[serde(deserialize_with)]` on an optional device.
@@ -202,7 +204,7 @@ mod tests {
         assert_eq!(model.input[0], Input { name: None, path: "a.npy".into() });
         assert_eq!(model.input[1], Input { name: Some("mask".into()), path: "b.npy".into() });
         assert_eq!(model.expected, [Path::new("c.npy")]);
-        assert_eq!((model.name().as_str(), model.tolerance().absolute), ("net", 0.0));
+        assert_eq!((model.name().as_str(), model.absolute_tolerance()), ("net", 0.0));
     }
 
     #[test]

@@ -2,38 +2,17 @@
 
 mod driver;
 mod monitor;
+pub mod outage;
 mod report;
 mod survey;
 
-use emberwire_levelzero::{Code, StartError};
+use emberwire_levelzero::Code;
 
 pub use self::driver::Driver;
 pub use self::monitor::Monitor;
+use self::outage::Outage;
 pub use self::report::Report;
 pub use self::survey::{Mode, Runtime, serve};
-use crate::worker::Failure;
-
-/// Why Level Zero gave no readings.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Outage {
-    /// There is no loader, or no driver found a device.
-    NoStart(StartError),
-    /// The worker crashed or hung.
-    Worker(Failure),
-    /// The worker is still at it, and the caller could wait no longer.
-    Silent,
-}
-
-impl Outage {
-    /// The result code that stands for it in samples and replies.
-    pub fn code(&self) -> Code {
-        match self {
-            Self::NoStart(StartError::Init(code)) => *code,
-            Self::NoStart(_) => Code::UNINITIALIZED,
-            Self::Worker(_) | Self::Silent => Code::NOT_AVAILABLE,
-        }
-    }
-}
 
 /// Level Zero at one moment.
 #[derive(Clone, Debug)]

@@ -10,8 +10,8 @@ use emberwire_io::{Directory, EncodeOptions, Endpoint, Keys, Link};
 use emberwire_schema::UnixMillis;
 
 use super::shared::Shared;
-use crate::cli::Usage;
-use crate::config::Config;
+use crate::config::links::LinkSettings;
+use crate::usage::Usage;
 
 const MAX_DELAY: Duration = Duration::from_secs(10);
 /// The default batch is what comes within the delay, up to this.
@@ -31,11 +31,12 @@ fn millis(duration: Duration) -> u32 {
 }
 
 impl Settings {
-    pub fn new(config: &Config) -> Result<Self> {
+    /// The default batch follows from `interval`, the time between samples.
+    pub fn new(config: &LinkSettings, interval: Duration) -> Result<Self> {
         check(config).map_err(|problem| Usage(problem.to_string()))?;
         let is_udp = |link: &Link| matches!(link.endpoint, Endpoint::Udp(_));
         let max_delay = config.max_delay.map_or(MAX_DELAY, |period| period.0);
-        let per_delay = max_delay.as_nanos().checked_div(config.interval().as_nanos());
+        let per_delay = max_delay.as_nanos().checked_div(interval.as_nanos());
         let batch = per_delay.unwrap_or(u128::MAX).clamp(1, LARGEST_DEFAULT_BATCH) as u16;
 
         let mut encode = EncodeOptions::default();
@@ -82,7 +83,7 @@ impl Settings {
     }
 }
 
-fn check(config: &Config) -> Result<()> {
+fn check(config: &LinkSettings) -> Result<()> {
     ensure!(
         !config.to.is_empty(),
         "no link to send to: give --to udp://HOST:PORT, a serial URL, a file, or -"

@@ -2,25 +2,14 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use clap::ValueEnum;
 use emberwire_core::{Anchor, Clock};
 use emberwire_io::Now;
-use serde::Deserialize;
+
+use crate::config::links::ClockTrust;
 
 /// A smaller change is the noise of reading two clocks, or too small to be worth a catalog.
 const STEP_MILLIS: u64 = 50;
 const ASK_EVERY: Duration = Duration::from_secs(10);
-
-/// How the agent learns whether its wall clock is right.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum ClockTrust {
-    /// Ask the kernel whether NTP or the like has synchronised it
-    #[default]
-    Auto,
-    /// Take it as synchronised, as in a virtual machine whose host keeps its time
-    Synced,
-}
 
 #[derive(Clone)]
 pub struct WallClock {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use emberwire_schema::{Absence, Metric};
 
 use super::{Sysfs, highest, number, word};
-use crate::devices::readings::{Origin, Reading, Readings};
+use crate::providers::readings::{Origin, Reading, Readings};
 
 /// Boards show a sensor that is switched off as far below anything real, in m°C.
 const COLDEST: i64 = -100_000;

@@ -15,7 +15,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-pub use clock::ClockTrust;
 use clock::WallClock;
 use emberwire_core::{Anchor, Clock, Millis};
 use emberwire_io::uplink::NodeId;
@@ -24,9 +23,10 @@ use emberwire_schema::Body;
 use settings::Settings;
 use shared::{LaneState, Shared, State};
 
-use crate::config::Config;
+use crate::config::links::LinkSettings;
+use crate::config::sampling::SamplingSettings;
 use crate::log::say;
-use crate::outbox::{Drain, Letter, Next};
+use crate::outbox::{Drain, Next, QueuedRecord};
 use crate::schedule::Shutdown;
 use crate::source::Sources;
 
@@ -53,12 +53,17 @@ pub struct Uplink {
 
 impl Uplink {
     /// Opens the links and the spool, and starts any relay as one of the sources.
-    pub fn open(config: &Config, sources: &Sources, shutdown: &Shutdown) -> Result<Self> {
-        let settings = Settings::new(config)?;
+    pub fn open(
+        config: &LinkSettings,
+        sampling: &SamplingSettings,
+        sources: &Sources,
+        shutdown: &Shutdown,
+    ) -> Result<Self> {
+        let settings = Settings::new(config, sampling.interval())?;
         let shared = Arc::new(Shared::new(&config.to, shutdown.clone()));
         let mut clock = WallClock::new(shared.start, config.clock.unwrap_or_default());
         let anchor = clock.anchor();
-        let replay = config.replay.is_some().then_some(Anchor { clock: Clock::Synced, ..anchor });
+        let replay = sampling.replay.is_some().then_some(Anchor { clock: Clock::Synced, ..anchor });
         let node = settings.add_node(
             &shared,
             &settings.node,
@@ -88,20 +93,20 @@ impl Uplink {
             let deadline =
                 self.shared.lock().uplink.deadline().map_or(latest, |due| due.min(latest));
             match drain.next(self.shared.until(deadline)) {
-                Next::Letter(letter) => self.write(letter),
+                Next::Record(record) => self.write(record),
                 Next::Idle => {}
                 Next::Closed => return self.finish(),
             }
             if let Some((body, _)) =
                 self.inventory.take_if(|(_, sent)| sent.elapsed() >= INVENTORY_EVERY)
             {
-                self.write(Letter { at: Instant::now(), recorded: None, body });
+                self.write(QueuedRecord { at: Instant::now(), recorded: None, body });
             }
             self.shared.change(|uplink, now| uplink.handle_timeout(now));
         }
     }
 
-    fn write(&mut self, Letter { at, recorded, body }: Letter) {
+    fn write(&mut self, QueuedRecord { at, recorded, body }: QueuedRecord) {
         let anchor = self.replay.unwrap_or_else(|| self.clock.anchor());
         let at = match recorded {
             Some(time) => Millis(time.0.wrapping_sub(anchor.unix_at_zero)),

@@ -21,7 +21,7 @@ use super::clock::WallClock;
 use super::settings::Settings;
 use super::shared::Shared;
 use crate::log::say;
-use crate::source::{Context, Sources};
+use crate::source::{SourceContext, Sources};
 
 /// Most nodes that are relayed. Each has its own encoder, and its own spool up to the limit.
 const MAX_NODES: usize = 16;
@@ -74,7 +74,7 @@ pub fn start(
     Ok(())
 }
 
-fn pass_on(mut source: Stream, relay: &Mutex<Relay>, context: &Context) -> Result<()> {
+fn pass_on(mut source: Stream, relay: &Mutex<Relay>, context: &SourceContext) -> Result<()> {
     let mut refused = Refused::default();
     loop {
         if context.shutdown.is_requested() {
@@ -116,7 +116,7 @@ impl Refused {
     }
 
     /// Sends a loss record under the box's own name.
-    fn report(&mut self, context: &Context, after: Duration) {
+    fn report(&mut self, context: &SourceContext, after: Duration) {
         if let Some((records, _, cause)) = self.0.take_if(|(_, since, _)| since.elapsed() >= after)
         {
             say!("relay: {records} of its records were dropped: {cause}");

@@ -4,7 +4,7 @@ use emberwire_levelzero::{Code, StartError};
 use emberwire_schema::{Absence, pb};
 use serde::Serialize;
 
-use super::levelzero::Outage;
+use super::levelzero::outage::Outage;
 
 /// The cause of a gap, and its remedy.
 #[derive(Serialize)]
