@@ -1,6 +1,6 @@
 //! Takes records from the outbox to the links.
 //!
-//! The logic is [`emberwire_io::uplink`]. Here it gets a clock, and a thread for each link, so that
+//! The logic is [`emberwire_node::uplink`]. Here it gets a clock, and a thread for each link, so that
 //! a link which blocks holds up nothing else.
 
 mod clock;
@@ -17,8 +17,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use clock::WallClock;
 use emberwire_core::{Anchor, Clock, Millis};
-use emberwire_io::uplink::NodeId;
-use emberwire_io::{Endpoint, Link};
+use emberwire_host::{Endpoint, Link};
+use emberwire_node::uplink::NodeId;
 use emberwire_schema::Body;
 use settings::Settings;
 use shared::{LaneState, Shared, State};

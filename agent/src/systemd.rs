@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use emberwire_io::Service;
+use emberwire_host::Service;
 
 use crate::log::say;
 use crate::outbox::Outbox;

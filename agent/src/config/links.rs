@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use clap::{Args, ValueEnum};
 use emberwire_core::{MAX_BATCH, MAX_FRAME, MAX_NAME, MIN_FRAME};
-use emberwire_io::Link;
+use emberwire_host::Link;
 use serde::{Deserialize, Deserializer, de};
 
 use super::value::{Period, Within, from_text};

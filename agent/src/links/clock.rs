@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use emberwire_core::{Anchor, Clock};
-use emberwire_io::Now;
+use emberwire_host::Now;
 
 use crate::config::links::ClockTrust;
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use emberwire_io::append_frame;
+use emberwire_host::append_frame;
 
 use super::shared::Lane;
 use crate::usage::Usage;

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use emberwire_core::{Anchor, Clock, Millis};
-use emberwire_io::uplink::{NodeId, spooled_node};
-use emberwire_io::{Directory, Endpoint, Item, Link, SourceOptions, Stream, udp};
+use emberwire_host::{Directory, Endpoint, Item, Link, SourceOptions, Stream, udp};
+use emberwire_node::uplink::{NodeId, spooled_node};
 use emberwire_schema::pb::v1::{Loss, event::Kind, loss::Cause};
 use emberwire_schema::text::printable;
 use emberwire_schema::{Body, Record};

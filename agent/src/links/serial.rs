@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use emberwire_core::{Deframer, Scan};
-use emberwire_io::append_frame;
-use emberwire_io::serial::Port;
+use emberwire_host::append_frame;
+use emberwire_host::serial::Port;
 
 use super::shared::Lane;
 
@@ -44,7 +44,7 @@ struct Line {
 }
 
 impl Line {
-    fn step(&mut self, lane: &Lane) -> Result<(), emberwire_io::Error> {
+    fn step(&mut self, lane: &Lane) -> Result<(), emberwire_host::Error> {
         // The next frame is chosen only when the last has left, so the most urgent one wins.
         let unsent = self.port.unsent();
         if unsent > 0 {

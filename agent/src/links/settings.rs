@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use emberwire_core::Anchor;
-use emberwire_io::uplink::{NodeId, SpoolOptions};
-use emberwire_io::{Directory, EncodeOptions, Endpoint, Keys, Link};
+use emberwire_host::{Directory, EncodeOptions, Endpoint, Keys, Link};
+use emberwire_node::uplink::{NodeId, SpoolOptions};
 use emberwire_schema::UnixMillis;
 
 use super::shared::Shared;

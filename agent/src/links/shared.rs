@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use emberwire_core::Millis;
-use emberwire_io::uplink::{Transmit, Uplink};
-use emberwire_io::{Directory, Link};
+use emberwire_host::{Directory, Link};
+use emberwire_node::uplink::{Transmit, Uplink};
 
 use crate::log::say;
 use crate::schedule::Shutdown;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use emberwire_core::MAX_FRAME;
-use emberwire_io::udp::resolve;
+use emberwire_host::udp::resolve;
 
 use super::shared::Lane;
 
