@@ -12,6 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ValueHint;
 use emberwire_io::collector::Options;
 use emberwire_io::{Directory, Item, Keys, Link, Now, Service};
+use emberwire_schema::time::parse_duration;
 use key_file::KeyFile;
 use links::{Collector, Links};
 use report::Report;
@@ -19,7 +20,6 @@ use report::Report;
 use crate::cli::Usage;
 use crate::console::say;
 use crate::prometheus::{self, Exporter};
-use crate::units::parse_duration;
 use crate::{exposure, stop};
 
 /// How long a quiet link keeps a signal from being seen.

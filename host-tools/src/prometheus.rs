@@ -16,9 +16,8 @@ use anyhow::{Result, ensure};
 use clap::ValueHint;
 use emberwire_io::Keys;
 use emberwire_schema::Record;
+use emberwire_schema::time::parse_duration;
 pub(crate) use exposition::Page;
-
-use crate::units::parse_duration;
 
 /// Nodes that have series of their own.
 const MAX_NODES: usize = 65_536;

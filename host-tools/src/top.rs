@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use clap::ValueHint;
+use emberwire_schema::time::parse_duration;
 use fleet::Fleet;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
@@ -42,7 +43,7 @@ pub(crate) struct Args {
     #[arg(value_hint = ValueHint::AnyPath)]
     source: String,
     /// Mark a node as stale after this much silence
-    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = units::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = parse_duration)]
     stale_after: Duration,
     /// Print the table once, when the source ends. This is the default without a terminal
     #[arg(long)]

@@ -1,6 +1,6 @@
-//! Durations, counts and the clock, as the commands show and take them.
+//! Durations, counts and the clock, as the commands show them.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use emberwire_schema::UnixMillis;
 
@@ -27,14 +27,6 @@ pub(crate) fn count(n: u64, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
-/// Reads a command-line duration such as `90s`, `5m` or `2d`.
-pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
-    let days = jiff::SpanRelativeTo::days_are_24_hours();
-    let duration = text.parse::<jiff::Span>().and_then(|span| span.to_duration(days));
-    let duration = duration.ok().and_then(|duration| duration.try_into().ok());
-    duration.ok_or_else(|| "expected a duration such as 90s, 5m or 2d".into())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -43,7 +35,5 @@ mod tests {
     fn durations_keep_three_digits_across_units() {
         let shown = [0.0, 999.0, 999.6, 12_340.0, -999.7e6, 4_000e9].map(nanos);
         assert_eq!(shown, ["0 ns", "999 ns", "1.00 µs", "12.3 µs", "-1.00 s", "4000 s"]);
-        assert_eq!(parse_duration("2d"), Ok(Duration::from_secs(172_800)));
-        assert!(parse_duration("-1s").is_err() && parse_duration("5").is_err());
     }
 }

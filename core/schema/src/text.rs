@@ -1,6 +1,10 @@
-//! Keeps text that came from a node from acting on the terminal that shows it.
+//! Text on its way in and out: decoding a user's file, and showing a node's text safely.
+
+mod decode;
 
 use std::borrow::Cow;
+
+pub use decode::{Reader, decode};
 
 /// Whether `c` moves the cursor, starts an escape sequence or reorders the text around it.
 pub fn is_active(c: char) -> bool {

@@ -1,7 +1,10 @@
-//! Times as people and programs spell them.
+//! Times and durations as people and programs spell them.
+
+mod duration;
 
 use std::fmt;
 
+pub use duration::{InvalidDuration, parse_duration};
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::temporal::Pieces;

@@ -100,7 +100,24 @@ fn what_is_wrong_or_ambiguous_names_its_line_and_cause() {
         let error = read(&file).unwrap_err().to_string();
         assert!(error.starts_with(message), "{error}");
     }
-    assert!(read(b"\xff\xfet\0").unwrap_err().to_string().contains("UTF-16"));
+    assert!(read(b"t\0i\0m\0e\0").unwrap_err().to_string().contains("not text"));
+    assert!(read(b"PK\x03\x04\x14\0").unwrap_err().to_string().contains("workbook"));
+    let long = row(&"x".repeat(70_000));
+    assert_eq!(read(long).unwrap_err().to_string(), "line 3: is longer than 64 KiB");
+}
+
+#[test]
+fn every_encoding_gives_the_same_records() {
+    let rows = "2026-06-18T00:00Z;gpu;51;2\r\n".repeat(2000);
+    let file = format!(
+        "time;device;Temperature GPU (°C);Latency (µs)\r\n{rows}2026-06-18T00:01Z;Büro;52 °C;3\r\n"
+    );
+    let latin_1: Vec<u8> = file.chars().map(|c| u8::try_from(c).unwrap()).collect();
+    let utf_16: Vec<u8> =
+        format!("\u{feff}{file}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let records = read(&file).unwrap();
+    assert_eq!(records[2000].body.device(), "Büro");
+    assert!(read(latin_1).unwrap() == records && read(utf_16).unwrap() == records);
 }
 
 #[test]

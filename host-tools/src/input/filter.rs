@@ -1,7 +1,7 @@
 //! Which records a command looks at.
 
 use clap::ValueEnum;
-use emberwire_schema::time::Conventions;
+use emberwire_schema::time::{Conventions, parse_duration};
 use emberwire_schema::{Record, UnixMillis};
 
 use crate::units;
@@ -65,7 +65,10 @@ pub(crate) fn parse_time(text: &str) -> Result<UnixMillis, String> {
         "now" => "0s",
         _ => text.trim_start_matches('-').trim_end_matches(" ago"),
     };
-    if let Ok(ago) = units::parse_duration(ago) {
+    // A bare 0 could as well be Unix time, so it is refused below.
+    if ago != "0"
+        && let Ok(ago) = parse_duration(ago)
+    {
         return Ok(UnixMillis(units::now().0 - ago.as_millis() as i64));
     }
     let parsed = Conventions::default().parse(text);

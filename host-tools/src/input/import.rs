@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use emberwire_schema::pb::v1::Clock;
 use emberwire_schema::time::DateOrder;
 use emberwire_schema::xla::{self, EntryReader, dump};
-use emberwire_schema::{Body, Record, UnixMillis, csv};
+use emberwire_schema::{Body, Record, UnixMillis, csv, text};
 use jiff::tz::TimeZone;
 use prost::Message;
 
@@ -83,7 +83,9 @@ impl Format {
     }
 
     fn sniff(start: &[u8]) -> Option<Self> {
-        if csv::Reader::new(start, csv::Options::default()).is_ok() && !start.contains(&0) {
+        if csv::Reader::new(start, csv::Options::default()).is_ok()
+            && !text::decode(start).contains('\0')
+        {
             return Some(Self::Csv);
         }
         // An entry may be longer than what is at hand, but it opens with its time and its stage.

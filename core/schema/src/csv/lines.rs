@@ -1,79 +1,93 @@
-//! Cuts a file into numbered lines, and a line into cells.
+//! Cuts a file into numbered lines and rows, and a row into cells.
 
-use std::io::{BufRead, BufReader, Bytes, Read};
-use std::iter::Peekable;
+use std::io::{BufRead, ErrorKind, Read};
+
+use csv_core::ReadFieldResult;
 
 use super::{Error, looks_like_formula};
+use crate::text;
 
-/// Longest line, in bytes.
-const MAX_LINE: usize = 64 * 1024;
+/// The longest row, in bytes of UTF-8.
+const MAX_ROW: usize = 64 * 1024;
+const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
 
+/// A line, or the lines of one row.
 pub(super) struct Line {
+    /// The number of the first line, from 1.
     pub number: u64,
+    /// The text, with its line end.
     pub text: String,
 }
 
-/// Lines that end in LF, CRLF or CR.
-pub(super) struct Lines<R: Read> {
-    bytes: Peekable<Bytes<BufReader<R>>>,
+/// Reads lines that end in LF, CRLF or CR.
+pub(super) struct Lines<R> {
+    input: text::Reader<R>,
     number: u64,
+    /// The last line ended in CR, so an LF that follows belongs to it.
+    after_cr: bool,
 }
 
 impl<R: Read> Lines<R> {
     pub fn new(input: R) -> Result<Self, Error> {
-        let mut input = BufReader::new(input);
-        match input.fill_buf()? {
-            [] => Err(Error::Empty),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(Error::Encoding("UTF-16")),
-            [b'P', b'K', 3, 4, ..] => Err(Error::Encoding("a workbook or a ZIP archive")),
-            _ => Ok(Self { bytes: input.bytes().peekable(), number: 0 }),
+        let mut lines = Self { input: text::Reader::new(input), number: 0, after_cr: false };
+        if lines.input.fill_buf()?.is_empty() {
+            return Err(Error::Empty);
         }
+        Ok(lines)
     }
 
-    /// The next line. With `multiline`, a line end inside quotes does not end it.
-    pub fn next(&mut self, multiline: bool) -> Result<Option<Line>, Error> {
-        if self.bytes.peek().is_none() {
+    /// The next line, whatever quotes it has. A title above the header need not be valid CSV.
+    pub fn next_line(&mut self) -> Result<Option<Line>, Error> {
+        let mut bytes = Vec::new();
+        while bytes.len() <= MAX_ROW + 1 && !matches!(bytes.last(), Some(b'\r' | b'\n')) {
+            let available = match self.input.fill_buf() {
+                Ok([]) => break,
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                available => available?,
+            };
+            let start = usize::from(std::mem::take(&mut self.after_cr) && available[0] == b'\n');
+            let line_end = available[start..].iter().position(|byte| b"\r\n".contains(byte));
+            let end = line_end.map_or(available.len(), |at| start + at + 1);
+            bytes.extend_from_slice(&available[start..end]);
+            self.input.consume(end);
+        }
+        if bytes.is_empty() {
             return Ok(None);
         }
         self.number += 1;
-        let number = self.number;
-        let fail = |cause: &str| Err(Error::Line { line: number, cause: cause.into() });
-        let (mut bytes, mut quoted) = (Vec::new(), false);
-        while let Some(byte) = self.bytes.next().transpose()? {
-            if byte == b'\r' {
-                self.bytes.next_if(|next| matches!(next, Ok(b'\n')));
-            }
-            match byte {
-                b'\r' | b'\n' if !quoted => break,
-                b'\r' | b'\n' => self.number += 1,
-                // A quote inside a plain cell, as in `3.5" disk`, opens nothing.
-                b'"' if multiline
-                    && (quoted || bytes.last().is_none_or(|b| b",;\t|\"".contains(b))) =>
-                {
-                    quoted = !quoted;
-                }
-                0 => return Err(Error::Encoding("not text")),
-                _ => {}
-            }
-            bytes.push(byte);
-            if bytes.len() > MAX_LINE && !quoted {
-                return fail("is longer than 64 KiB");
-            } else if bytes.len() > MAX_LINE {
-                break;
-            }
+        self.after_cr = bytes.ends_with(b"\r");
+        if self.number == 1 && bytes.starts_with(ZIP_SIGNATURE) {
+            return Err(Error::Encoding("a workbook or a ZIP archive"));
         }
-        if quoted {
-            return fail("opens a quote that never closes");
+        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        let text = text.ok_or(Error::Encoding("not text"))?;
+        if text.trim_end_matches(['\r', '\n']).len() > MAX_ROW {
+            return Err(Error::Line { line: self.number, cause: "is longer than 64 KiB".into() });
         }
-        // What is not UTF-8 comes from a Windows code page, where ° and µ are as in Latin-1.
-        let text = String::from_utf8(bytes)
-            .unwrap_or_else(|error| error.as_bytes().iter().copied().map(char::from).collect());
-        let text = text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text);
-        Ok(Some(Line { number, text }))
+        Ok(Some(Line { number: self.number, text }))
+    }
+
+    /// The next row, which goes on over the line ends inside its quoted cells.
+    pub fn next_row(&mut self, splitter: &mut Splitter) -> Result<Option<Line>, Error> {
+        let Some(mut row) = self.next_line()? else { return Ok(None) };
+        if !row.text.contains('"') {
+            return Ok(Some(row));
+        }
+        splitter.parser.reset();
+        let mut complete = splitter.completes_row(&row.text);
+        while !complete {
+            let Some(line) = self.next_line()?.filter(|_| row.text.len() <= MAX_ROW) else {
+                let cause = "opens a quote that never closes".into();
+                return Err(Error::Line { line: row.number, cause });
+            };
+            complete = splitter.completes_row(&line.text);
+            row.text.push_str(&line.text);
+        }
+        Ok(Some(row))
     }
 }
 
-/// Splits lines at one separator.
+/// Splits rows at one separator. The quoting rules are those of `csv_core`.
 pub(super) struct Splitter {
     pub separator: u8,
     parser: csv_core::Reader,
@@ -84,11 +98,27 @@ impl Splitter {
         Self { separator, parser: csv_core::ReaderBuilder::new().delimiter(separator).build() }
     }
 
+    /// Gives the parser one more line of a row, and returns whether the row ends with it.
+    fn completes_row(&mut self, line: &str) -> bool {
+        // The last line of a file may lack its line end.
+        [line.as_bytes(), b"\n"].into_iter().any(|mut rest| {
+            while !rest.is_empty() {
+                match self.parser.read_field(rest, &mut [0; 256]) {
+                    (ReadFieldResult::Field { record_end: true }, ..) => return true,
+                    (_, read, _) => rest = &rest[read..],
+                }
+            }
+            false
+        })
+    }
+
     /// The cells, without quotes, padding, or the apostrophe that disarms a formula.
-    pub fn cells(&mut self, line: &str) -> Vec<String> {
-        let (mut text, mut ends) = (vec![0; line.len() + 1], vec![0; line.len() + 2]);
+    pub fn cells(&mut self, row: &str) -> Vec<String> {
+        let row = row.trim_end_matches(['\r', '\n']);
+        let (mut text, mut ends) = (vec![0; row.len() + 1], vec![0; row.len() + 2]);
         self.parser.reset();
-        let (_, _, written, ended) = self.parser.read_record(line.as_bytes(), &mut text, &mut ends);
+        let (_, _, written, ended) = self.parser.read_record(row.as_bytes(), &mut text, &mut ends);
+        // Empty input tells the parser that the row is over, and makes it end the last cell.
         let (.., last) = self.parser.read_record(&[], &mut text[written..], &mut ends[ended..]);
         let mut start = 0;
         let cell = |&end: &usize| {

@@ -47,7 +47,7 @@ impl<R: Read> Reader<R> {
         let mut top = Vec::new();
         let mut header = None;
         while header.is_none() && top.len() <= MAX_PREAMBLE {
-            let Some(line) = lines.next(false)? else { break };
+            let Some(line) = lines.next_line()? else { break };
             header = Header::find(&line.text, false).map(|header| (top.len(), header));
             top.push(line);
         }
@@ -96,7 +96,7 @@ impl<R: Read> Reader<R> {
             return self.wrong_line(format!("column {name:?} repeats an earlier one"));
         }
         while self.ahead.len() < LOOK_AHEAD && !matches!(self.ahead.back(), Some(Err(_))) {
-            let Some(line) = self.lines.next(true).transpose() else { break };
+            let Some(line) = self.next_row().transpose() else { break };
             self.ahead.push_back(line);
         }
         let rows = self.ahead.iter().flatten().map(|line| self.header.splitter.cells(&line.text));
@@ -160,9 +160,13 @@ impl<R: Read> Reader<R> {
         }
     }
 
+    fn next_row(&mut self) -> Result<Option<Line>, Error> {
+        self.lines.next_row(&mut self.header.splitter)
+    }
+
     fn next_record(&mut self) -> Result<Option<Record>, Error> {
         loop {
-            let line = self.ahead.pop_front().or_else(|| self.lines.next(true).transpose());
+            let line = self.ahead.pop_front().or_else(|| self.next_row().transpose());
             let Some(line) = line.transpose()? else { return Ok(None) };
             self.line = line.number;
             let row = self.header.splitter.cells(&line.text);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use emberwire_schema::text;
 use ureq::Agent;
 use ureq::http::Uri;
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
@@ -179,8 +180,8 @@ fn refusal(status: u16, body: &str) -> Option<Refusal> {
 
 fn token(file: &Path) -> Result<String> {
     let context = || format!("cannot read a bearer token from {}", file.display());
-    let text = std::fs::read_to_string(file).with_context(context)?;
-    let token = text.trim_start_matches('\u{feff}').trim();
+    let text = text::decode(&std::fs::read(file).with_context(context)?);
+    let token = text.trim();
     let valid = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
     ensure!(valid, "{}: it must hold the token alone, on one line", context());
     Ok(token.into())
