@@ -1,6 +1,7 @@
 //! Protobuf schemas, and the owned records that the agent and the host tools pass around.
 
 pub mod csv;
+pub mod descriptor;
 mod message;
 mod parts;
 pub mod pb;
