@@ -1,18 +1,25 @@
-//! What the shipped agent costs a box: disk, memory and CPU, with one simulated GPU.
+//! What the agent costs a box: disk, memory and CPU, with one simulated GPU.
 //!
 //! The peer, Intel's sidecar, is a Go program that is not built here, so these figures are absolute.
 
 use std::fs;
 use std::net::UdpSocket;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use emberwire_e2e::tools::{self, Loader};
-use emberwire_e2e::{Run, SimBox, children_of, emberwire, small_agent};
+use emberwire_e2e::{Run, SimBox, cargo_build, children_of, emberwire};
 
 const MIB: f64 = 1024.0 * 1024.0;
+
+/// The budget for the agent with all features, stripped.
+const MAX_SIZE_MIB: f64 = 5.0;
+/// The budgets for the agent and one worker at 1 Hz.
+const MAX_PSS_MIB: f64 = 8.0;
+const MAX_CPU_PERCENT: f64 = 0.2;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -25,31 +32,37 @@ pub struct Options {
     samples: u32,
 }
 
+/// Prints every figure, and then fails if one is over its budget.
 pub fn run(options: &Options) -> Result<()> {
     let dir = tempfile::tempdir()?;
+    let args = ["--locked", "--release", "--package=emberwire-agent", "--all-features"];
+    let built = cargo_build("emberwire-agent", &args);
     // A copy shares no pages with another running agent, which would lower its PSS.
-    let build = |name: &str, flags: &[&str], target: &str| -> Result<PathBuf> {
-        let copy = dir.path().join(name);
-        let size = fs::copy(small_agent(flags), &copy)? as f64 / MIB;
-        row(&format!("stripped agent, {name}"), &format!("{size:.2} MiB"), target);
-        Ok(copy)
-    };
+    let (agent, stripped) = (dir.path().join("emberwire-agent"), dir.path().join("stripped"));
+    fs::copy(built, &agent)?;
+    Command::new("strip").arg(&agent).arg("-o").arg(&stripped).run().success();
+
     println!("{:<44} {:>28}   target", "", "measured");
-    build("without gRPC", &["--no-default-features"], "1.5 MiB")?;
-    let agent = build("with gRPC", &[], "3.5 MiB")?;
+    let size = stripped.metadata()?.len() as f64 / MIB;
+    let budget = format!("{MAX_SIZE_MIB} MiB");
+    row("agent with all features, stripped", &format!("{size:.2} MiB"), &budget);
+    let mut within_budget = size <= MAX_SIZE_MIB;
     for (loader, name) in [(Loader::Current, "loader 1.33"), (Loader::Legacy, "loader 1.8")] {
-        at_one_hertz(&agent, loader, name, Duration::from_secs(options.seconds))?;
+        within_budget &= at_one_hertz(&agent, loader, name, Duration::from_secs(options.seconds))?;
     }
     growth(&agent, options.samples)?;
-    answer_during_a_hang(&agent)
+    answer_during_a_hang(&agent)?;
+    ensure!(within_budget, "the agent's size, PSS or CPU time is over its budget");
+    Ok(())
 }
 
 pub fn row(what: &str, measured: &str, target: &str) {
     println!("{what:<44} {measured:>28}   {target}");
 }
 
-/// With the default settings, streaming over UDP and serving gRPC.
-fn at_one_hertz(program: &Path, loader: Loader, name: &str, period: Duration) -> Result<()> {
+/// Measures an agent that has the default settings, streams over UDP and serves gRPC. Returns whether
+/// it kept within its budgets.
+fn at_one_hertz(program: &Path, loader: Loader, name: &str, period: Duration) -> Result<bool> {
     let (sim, host) = (SimBox::new(loader, ""), UdpSocket::bind("127.0.0.1:0")?);
     let mut run = sim.agent_at(program, "run");
     run.arg("--to").arg(format!("udp://{}", host.local_addr()?));
@@ -60,20 +73,20 @@ fn at_one_hertz(program: &Path, loader: Loader, name: &str, period: Duration) ->
     ensure!(family.len() == 2, "expected an agent and one worker:\n{}", agent.stderr());
     let (start, before) = (Instant::now(), cpu_seconds(&family)?);
     sleep(period);
-    let share = (cpu_seconds(&family)? - before) / start.elapsed().as_secs_f64();
+    let percent = 100.0 * (cpu_seconds(&family)? - before) / start.elapsed().as_secs_f64();
     let [pss, rss] = [bytes(&family, "Pss:")? / MIB, bytes(&family, "Rss:")? / MIB];
     row(
         &format!("agent and worker, {name}, PSS"),
         &format!("{pss:.1} MiB (RSS {rss:.1})"),
-        "7 MiB",
+        &format!("{MAX_PSS_MIB} MiB"),
     );
     row(
         &format!("agent and worker, {name}, CPU"),
-        &format!("{:.3}% of a core", share * 100.0),
-        "0.1%",
+        &format!("{percent:.3}% of a core"),
+        &format!("{MAX_CPU_PERCENT}%"),
     );
     agent.terminate().success();
-    Ok(())
+    Ok(pss <= MAX_PSS_MIB && percent <= MAX_CPU_PERCENT)
 }
 
 /// Heap and stacks, early and late in a run at 1 kHz.

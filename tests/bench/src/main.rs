@@ -22,7 +22,7 @@ enum Benchmark {
     Collect(collect::Options),
     /// `emberwire decode` on ten million samples, against jq
     Decode(decode::Options),
-    /// The shipped agent's size, memory and CPU time, with one simulated GPU
+    /// The agent's size, memory and CPU time, with one simulated GPU
     Footprint(footprint::Options),
     /// What the Python hooks add to TVM and JAX compiles
     Hooks(hooks::Options),

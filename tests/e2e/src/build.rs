@@ -1,4 +1,7 @@
 //! The project's own binaries, built on first use.
+//!
+//! If `$EMBERWIRE_BINARIES` names a folder, such as an unpacked archive, `emberwire-agent` and
+//! `emberwire` are taken from there instead.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -72,16 +75,6 @@ pub fn cargo_build(name: &str, args: &[&str]) -> PathBuf {
     build_with(cargo(), name, args)
 }
 
-/// Builds the agent as it is shipped, for this machine. `args` go to `cargo build`.
-pub fn small_agent(args: &[&str]) -> PathBuf {
-    // That toolchain has the standard library's source. We need more of it than `core`.
-    let mut cargo = crate::tools::bare_metal_cargo();
-    cargo.env_remove("CARGO_UNSTABLE_BUILD_STD").env("RUSTC_BOOTSTRAP", "1");
-    let target = format!("--target={}-unknown-linux-gnu", env::consts::ARCH);
-    let recipe = ["--config=.cargo/small.toml", "--profile=small", "--package=emberwire-agent"];
-    build_with(cargo, "emberwire-agent", &[&recipe, &[&*target][..], args].concat())
-}
-
 /// Builds a program of `core/firmware` with these features alone, and copies it to `elf`.
 pub fn firmware(program: &str, features: &str, elf: &Path) {
     /// Builds with other features write to the same file.
@@ -99,7 +92,7 @@ pub fn firmware(program: &str, features: &str, elf: &Path) {
     fs::copy(built, elf).expect("cannot copy the firmware");
 }
 
-fn build_with(mut cargo: Command, name: &str, args: &[&str]) -> PathBuf {
+pub(crate) fn build_with(mut cargo: Command, name: &str, args: &[&str]) -> PathBuf {
     let output = cargo
         .args(["build", "--message-format=json-render-diagnostics"])
         .args(args)
@@ -122,7 +115,12 @@ fn artifact(message: &Value) -> Option<PathBuf> {
 }
 
 fn binary(name: &str) -> PathBuf {
-    if cfg!(debug_assertions) {
+    if let Some(folder) = env::var_os("EMBERWIRE_BINARIES") {
+        // Cargo starts a test in its package's folder, and users think from the top of the checkout.
+        let given = crate::root().join(folder).join(name);
+        assert!(given.is_file(), "EMBERWIRE_BINARIES is set, but {} is missing", given.display());
+        given
+    } else if cfg!(debug_assertions) {
         // With `--workspace --examples`, cargo picks the same features as for `cargo test`, so it
         // compiles no dependency a second time.
         cargo_build(name, &["--workspace", "--examples", "--bin", name])

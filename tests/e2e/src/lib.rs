@@ -7,6 +7,7 @@ mod build;
 mod net;
 mod process;
 mod pty;
+pub mod released;
 mod sim_box;
 pub mod tools;
 mod tvm_models;
@@ -16,7 +17,7 @@ use std::path::Path;
 
 pub use build::{
     agent, agent_path, cargo, cargo_build, cargo_of, emberwire, emberwire_path, firmware,
-    sim_driver, small_agent,
+    sim_driver,
 };
 pub use net::{free_tcp_addr, free_udp_addr, wait_for_udp_listener};
 pub use process::{Finished, Process, Run};

@@ -3,11 +3,11 @@
 mod cross_check;
 mod notices;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use emberwire_e2e::root;
 
 use crate::shell::{self, Progress};
@@ -25,14 +25,17 @@ const EXTRAS: [(&str, &str); 5] = [
 
 pub fn run() -> Result<()> {
     install::all(tools::FOR_DIST)?;
+    install::all(tools::FOR_TESTS)?;
     let out = root().join("target/archives");
     if out.exists() {
         fs::remove_dir_all(&out)?;
     }
-    let [x86, arm] = [archive("x86_64", &out)?, archive("aarch64", &out)?];
+    let [x86, arm] = [stage("x86_64", &out)?, stage("aarch64", &out)?];
+    test_end_to_end(&x86)?;
     Progress::of("Decoding aarch64's frames on x86-64", |_| cross_check::run(&x86, &arm))?;
     wheel(&out)?;
     for staged in [x86, arm] {
+        pack(&staged)?;
         fs::remove_dir_all(staged)?;
     }
     for file in out.read_dir()? {
@@ -49,8 +52,8 @@ pub fn wheel(out: &Path) -> Result<()> {
     Progress::of("Building the wheel", |progress| progress.run(&mut build))
 }
 
-/// Makes one archive in `out`, and returns the folder that it was packed from.
-fn archive(arch: &str, out: &Path) -> Result<PathBuf> {
+/// Gathers the files of one archive in a new folder under `out`, and returns that folder.
+fn stage(arch: &str, out: &Path) -> Result<PathBuf> {
     let name = format!("emberwire-{}-{arch}-linux", env!("CARGO_PKG_VERSION"));
     let staged = out.join(&name);
     fs::create_dir_all(&staged)?;
@@ -62,10 +65,24 @@ fn archive(arch: &str, out: &Path) -> Result<PathBuf> {
     for binary in BINARIES {
         fs::copy(build(arch, binary)?, staged.join(binary))?;
     }
-    let mut tar = Command::new("tar");
-    tar.current_dir(out).args(["--create", "--gzip", "--sort=name", "--owner=0", "--group=0"]);
-    shell::run(tar.arg(format!("--file={name}.tar.gz")).arg(&name))?;
     Ok(staged)
+}
+
+/// Runs the end-to-end tests on the programs in `staged`, apart from the firmware's.
+fn test_end_to_end(staged: &Path) -> Result<()> {
+    let mut cargo = emberwire_e2e::cargo();
+    cargo.env("EMBERWIRE_BINARIES", staged);
+    cargo.args(["test", "--locked", "--workspace", "--test=e2e", "--", "--include-ignored"]);
+    shell::run(cargo.arg("--skip=firmware::"))
+}
+
+/// Packs the folder `staged` into an archive beside it.
+fn pack(staged: &Path) -> Result<()> {
+    let name = staged.file_name().context("the staged folder has no name")?;
+    let mut tar = Command::new("tar");
+    tar.args(["--create", "--gzip", "--sort=name", "--owner=0", "--group=0"]);
+    tar.current_dir(staged.join("..")).arg(format!("--file={}.tar.gz", name.display()));
+    shell::run(tar.arg(name))
 }
 
 /// Builds with conda-forge's toolchain, whose old glibc lets the result run on old systems.
@@ -78,18 +95,14 @@ fn build(arch: &str, package: &str) -> Result<PathBuf> {
     let mut cargo = emberwire_e2e::cargo_of(&bin);
     cargo.env(format!("CARGO_TARGET_{}_LINKER", key.to_uppercase()), tool("gcc"));
     cargo.env(format!("CC_{key}"), tool("gcc")).env(format!("AR_{key}"), tool("ar"));
-    cargo.args(["build", "--locked", "--package", package, "--target", &target]);
+    cargo.args(["build", "--locked", "--profile=dist", "--package", package, "--target", &target]);
     cargo.arg("--target-dir").arg(&target_dir);
-    // The agent is built for size, and the host tools for speed.
-    let profile = if package == "emberwire-agent" {
-        cargo.env("RUSTC_BOOTSTRAP", "1").arg("--config=.cargo/small.toml");
-        "small"
-    } else {
-        "dist"
-    };
-    cargo.args(["--profile", profile]);
+    if let Some(home) = env::home_dir().filter(|home| home.parent().is_some()) {
+        // Panic messages name their source files, which must not give away the builder's home.
+        cargo.env("CARGO_ENCODED_RUSTFLAGS", format!("--remap-path-prefix={}=~", home.display()));
+    }
     Progress::of(&format!("Building {package} for {arch}"), |progress| progress.run(&mut cargo))?;
-    Ok(target_dir.join(target).join(profile).join(package))
+    Ok(target_dir.join(target).join("dist").join(package))
 }
 
 fn target(arch: &str) -> String {

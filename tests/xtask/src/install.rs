@@ -73,8 +73,6 @@ fn conda(dir: &Path, pins: &[&str], label: &str) -> Result<()> {
 
 fn rustup(targets: &[&str]) -> Result<()> {
     Progress::of("Asking rustup for the microcontroller targets", |progress| {
-        progress.run(Command::new("rustup").args(["target", "add"]).args(targets))?;
-        // The shipped agent is built with a standard library of its own.
-        progress.run(Command::new("rustup").args(["component", "add", "rust-src"]))
+        progress.run(Command::new("rustup").args(["target", "add"]).args(targets))
     })
 }

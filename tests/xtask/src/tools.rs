@@ -112,7 +112,6 @@ pub const RUST_CROSS: &Tool = &Tool {
     title: "the compilers for the archives",
     recipe: Recipe::Conda(&[
         "rust=1.94",
-        "rust-src=1.94",
         "rust-std-aarch64-unknown-linux-gnu=1.94",
         "gcc_impl_linux-aarch64",
         "sysroot_linux-64=2.28",
