@@ -8,84 +8,14 @@ use std::sync::OnceLock;
 
 use libloading::os::unix::Library;
 
-use crate::Value;
 use crate::callback::Callback;
-use crate::{Abi, DType, Device, Error, Function, Module, Object, Result, Tensor, TensorView};
-
-/// The eight bytes of a value: `TVMValue`, and the union in `TVMFFIAny`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) union Payload {
-    int: i64,
-    float: f64,
-    pointer: *mut c_void,
-    dtype: DType,
-    device: Device,
-    small: [u8; 8],
-}
-
-impl Payload {
-    pub(crate) const ZERO: Self = Self { int: 0 };
-
-    /// tvm-ffi compares and hashes all eight bytes, so those not in use are zeroed.
-    #[inline]
-    fn dtype(dtype: DType) -> Self {
-        let mut payload = Self::ZERO;
-        payload.dtype = dtype;
-        payload
-    }
-
-    #[inline]
-    fn pointer<T>(pointer: *const T) -> Self {
-        let mut payload = Self::ZERO;
-        payload.pointer = pointer.cast_mut().cast();
-        payload
-    }
-}
-
-/// A payload with its type code: `TVMFFIAny`. The classic ABI passes the two in separate arrays.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct Any {
-    code: i32,
-    small_len: u32,
-    payload: Payload,
-}
-
-impl Any {
-    pub(crate) const NULL: Self = Self::new(ffi::NULL, Payload::ZERO);
-
-    #[inline]
-    pub(crate) const fn new(code: i32, payload: Payload) -> Self {
-        Self { code, small_len: 0, payload }
-    }
-
-    #[inline]
-    fn object(object: &Object) -> Self {
-        Self::new(object.code(), Payload::pointer(object.as_ptr()))
-    }
-}
-
-/// `TVMByteArray` and `TVMFFIByteArray`.
-#[repr(C)]
-struct ByteArray {
-    data: *const u8,
-    len: usize,
-}
-
-impl ByteArray {
-    fn new(bytes: &[u8]) -> Self {
-        Self { data: bytes.as_ptr(), len: bytes.len() }
-    }
-
-    /// # Safety
-    ///
-    /// The bytes are still alive.
-    unsafe fn to_vec(&self) -> Vec<u8> {
-        // SAFETY: the caller's promise.
-        unsafe { slice(self.data, self.len) }.to_vec()
-    }
-}
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::error::{Error, Result};
+use crate::generation::Abi;
+use crate::raw::Any;
+use crate::reference::{Function, Module, Object, Tensor, TensorView};
+use crate::value::Value;
 
 /// The operations of a loaded runtime, other than calling a function.
 pub(crate) trait Backend: Sync {
@@ -164,16 +94,6 @@ pub(crate) fn builtin(name: &str) -> Result<Function> {
         Abi::Classic => global(&format!("runtime.{name}")),
         Abi::Ffi => global(&format!("ffi.{name}")),
     }
-}
-
-/// A slice from C, where an empty one may be null.
-///
-/// # Safety
-///
-/// Unless `len` is 0, `data` points to that many items, which live for `'a`.
-pub(crate) unsafe fn slice<'a, T>(data: *const T, len: usize) -> &'a [T] {
-    // SAFETY: the caller's promise.
-    if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(data, len) } }
 }
 
 fn c_string(text: &str) -> Result<CString> {

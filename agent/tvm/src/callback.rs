@@ -1,101 +1,38 @@
-//! The Rust side of a closure that TVM calls: its arguments, its thread and its panics.
+//! The Rust side of a closure that TVM calls: its thread, its errors and its panics.
 
 use std::any::Any as PanicPayload;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::{self, ThreadId};
 
-use crate::abi::{self, Any, Payload};
-use crate::{Error, FromValue, Result, TensorView, TypeCode, Value};
+use crate::error::{Error, Result};
+use crate::raw::RawParams;
+use crate::value::Value;
 
 /// What a closure may fail with. Its caller gets the text as an [`Error::Raised`].
 pub type CallbackError = Box<dyn std::error::Error>;
 
-/// The arguments that TVM passed to a closure. Each is converted only when asked for.
-#[derive(Clone, Copy)]
-pub struct Params<'a>(pub(crate) RawParams<'a>);
-
-/// Arguments as the runtime laid them out. All are valid for `'a`.
-#[derive(Clone, Copy)]
-pub(crate) enum RawParams<'a> {
-    Classic(&'a [Payload], &'a [i32]),
-    Ffi(&'a [Any]),
-}
-
-impl<'a> Params<'a> {
-    /// How many arguments there are.
-    pub fn len(&self) -> usize {
-        match self.0 {
-            RawParams::Classic(values, _) => values.len(),
-            RawParams::Ffi(values) => values.len(),
-        }
-    }
-
-    /// Whether there are no arguments.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// One argument, as a [`Value`] or as any type that one converts into. It may outlive the call.
-    ///
-    /// A tensor that is only lent, as kernels lend theirs, is copied. To write to one, use
-    /// [`tensor`](Self::tensor).
-    pub fn get<T: FromValue>(&self, index: usize) -> Result<T> {
-        // SAFETY: the runtime passed this argument, and it is valid during the call.
-        T::from_value(unsafe { abi::backend().own(self.raw(index)?) }?)
-    }
-
-    /// A tensor argument in place, whether it is counted or lent.
-    pub fn tensor(&self, index: usize) -> Result<&'a TensorView> {
-        // SAFETY: the runtime passed this argument, and keeps its tensor alive during the call.
-        match unsafe { abi::backend().view(self.raw(index)?).as_ref() } {
-            Some(view) => Ok(view),
-            None => {
-                let found = self.get::<Value>(index)?.type_code();
-                Err(Error::Type { expected: TypeCode::Tensor, found })
-            }
-        }
-    }
-
-    /// All arguments.
-    pub fn to_vec(&self) -> Result<Vec<Value>> {
-        (0..self.len()).map(|index| self.get(index)).collect()
-    }
-
-    fn raw(&self, index: usize) -> Result<Any> {
-        let raw = match self.0 {
-            RawParams::Classic(values, codes) => {
-                values.get(index).map(|&value| Any::new(codes[index], value))
-            }
-            RawParams::Ffi(values) => values.get(index).copied(),
-        };
-        raw.ok_or_else(|| {
-            Error::Invalid(format!("argument {index} is missing: {} were passed", self.len()))
-        })
-    }
-}
-
-type Closure = dyn Fn(Params<'_>) -> Result<Value, CallbackError>;
+type Closure = dyn Fn(RawParams<'_>) -> Result<Value, CallbackError>;
 
 /// A closure that the runtime owns.
 pub(crate) struct Callback {
     closure: Box<Closure>,
     /// The only thread that may call or drop the closure, unless that is `Send` and `Sync`.
-    home: Option<ThreadId>,
+    owner: Option<ThreadId>,
 }
 
 impl Callback {
     pub(crate) fn shared<R: Into<Value>>(
-        closure: impl Fn(Params<'_>) -> Result<R, CallbackError> + Send + Sync + 'static,
+        closure: impl Fn(RawParams<'_>) -> Result<R, CallbackError> + Send + Sync + 'static,
     ) -> Self {
-        Self { home: None, ..Self::local(closure) }
+        Self { owner: None, ..Self::local(closure) }
     }
 
     pub(crate) fn local<R: Into<Value>>(
-        closure: impl Fn(Params<'_>) -> Result<R, CallbackError> + 'static,
+        closure: impl Fn(RawParams<'_>) -> Result<R, CallbackError> + 'static,
     ) -> Self {
-        let closure = Box::new(move |params: Params<'_>| closure(params).map(Into::into));
-        Self { closure, home: Some(thread::current().id()) }
+        let closure = Box::new(move |params: RawParams<'_>| closure(params).map(Into::into));
+        Self { closure, owner: Some(thread::current().id()) }
     }
 
     pub(crate) fn into_raw(self) -> *mut c_void {
@@ -111,10 +48,10 @@ impl Callback {
         deliver: impl FnOnce(&Value) -> Result<()>,
     ) -> Result<(), (String, String)> {
         let run = || -> Result<(), CallbackError> {
-            if !self.is_home() {
+            if !self.is_on_owning_thread() {
                 return Err("this closure can only be called on the thread that made it".into());
             }
-            Ok(deliver(&(self.closure)(Params(params))?)?)
+            Ok(deliver(&(self.closure)(params)?)?)
         };
         // Formatting and dropping the error also run the user's code.
         let run = || {
@@ -137,16 +74,16 @@ impl Callback {
     pub(crate) unsafe extern "C" fn finalize(this: *mut c_void) {
         // SAFETY: the caller's promise.
         let this = unsafe { Box::from_raw(this.cast::<Self>()) };
-        if !this.is_home() {
-            // What the closure captured may not be touched from here.
+        if !this.is_on_owning_thread() {
+            // This thread may not drop what the closure captured, so the closure is leaked.
             Box::leak(this);
         } else if let Err(payload) = catch_unwind(AssertUnwindSafe(|| drop(this))) {
             text_of(payload);
         }
     }
 
-    fn is_home(&self) -> bool {
-        self.home.is_none_or(|home| home == thread::current().id())
+    fn is_on_owning_thread(&self) -> bool {
+        self.owner.is_none_or(|owner| owner == thread::current().id())
     }
 }
 

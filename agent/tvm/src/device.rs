@@ -1,9 +1,6 @@
 //! Devices, as DLPack numbers them.
 
 use std::fmt;
-use std::str::FromStr;
-
-use crate::Error;
 
 /// A kind of device: DLPack's `DLDeviceType`, with classic TVM's extensions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +25,7 @@ macro_rules! device_types {
                 pub const $constant: Self = Self($code);
             )*
 
-            const NAMES: &[(Self, &str)] = &[$((Self::$constant, stringify!($name))),*];
+            pub(crate) const NAMES: &[(Self, &str)] = &[$((Self::$constant, stringify!($name))),*];
         }
 
         impl Device {
@@ -73,21 +70,6 @@ impl fmt::Display for DeviceType {
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.kind, self.index)
-    }
-}
-
-impl FromStr for Device {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let (name, index) = text.split_once(':').unwrap_or((text, "0"));
-        let kind = DeviceType::NAMES.iter().find(|(_, known)| known.eq_ignore_ascii_case(name));
-        match (kind, index.parse::<u16>()) {
-            (Some(&(kind, _)), Ok(index)) => Ok(Self { kind, index: index.into() }),
-            _ => Err(Error::Invalid(format!(
-                "`{text}` is not a device such as cpu, opencl:0, vulkan:0 or cuda:1"
-            ))),
-        }
     }
 }
 

@@ -1,9 +1,6 @@
 //! Element types.
 
 use std::fmt;
-use std::str::FromStr;
-
-use crate::Error;
 
 /// The type of a tensor's elements. It is written and parsed as in TVM: `float32`, `int8x4`.
 ///
@@ -21,11 +18,11 @@ pub struct DType {
 }
 
 /// Types whose name is followed by their width.
-const FAMILIES: [(u8, &str); 6] =
+pub(crate) const FAMILIES: [(u8, &str); 6] =
     [(0, "int"), (1, "uint"), (2, "float"), (3, "handle"), (4, "bfloat"), (5, "complex")];
 
 /// Types of one width: code, bits and name.
-const FIXED: [(u8, u8, &str); 13] = [
+pub(crate) const FIXED: [(u8, u8, &str); 13] = [
     (3, 64, "handle"),
     (6, 8, "bool"),
     (7, 8, "float8_e3m4"),
@@ -68,21 +65,6 @@ impl DType {
     pub(crate) const fn scalar(code: u8, bits: u8) -> Self {
         Self { code, bits, lanes: 1 }
     }
-
-    fn parse_scalar(text: &str) -> Option<Self> {
-        let text = match text {
-            "e4m3_float8" => "float8_e4m3fn",
-            "e5m2_float8" => "float8_e5m2",
-            text => text,
-        };
-        if let Some(&(code, bits, _)) = FIXED.iter().find(|(.., name)| *name == text) {
-            return Some(Self::scalar(code, bits));
-        }
-        FAMILIES.iter().find_map(|&(code, name)| {
-            let bits = text.strip_prefix(name)?.parse().ok().filter(|&bits| bits > 0)?;
-            Some(Self::scalar(code, bits))
-        })
-    }
 }
 
 impl fmt::Display for DType {
@@ -97,21 +79,6 @@ impl fmt::Display for DType {
             write!(f, "x{}", self.lanes)?;
         }
         Ok(())
-    }
-}
-
-impl FromStr for DType {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let vector = || {
-            let (scalar, lanes) = text.rsplit_once('x')?;
-            let lanes = lanes.parse().ok().filter(|&lanes| lanes > 0)?;
-            Some(Self { lanes, ..Self::parse_scalar(scalar)? })
-        };
-        Self::parse_scalar(text).or_else(vector).ok_or_else(|| {
-            Error::Invalid(format!("`{text}` is not a dtype such as float32, int8x4 or bool"))
-        })
     }
 }
 

@@ -3,7 +3,12 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::{Abi, DType, Device, TypeCode};
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::generation::Abi;
+use crate::type_code::TypeCode;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure of the binding, of the runtime or of a function that it called.
 #[derive(Debug, thiserror::Error)]

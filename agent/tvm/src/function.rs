@@ -1,17 +1,10 @@
 //! Calling a packed function.
 
-use crate::abi::{Any, Payload, classic, ffi};
-use crate::{Arg, FromValue, Object, Result, Value};
-
-/// A function of the runtime, of a module, or made from a Rust closure.
-///
-/// A clone is another reference, and equality is identity.
-#[derive(Clone, Debug)]
-pub struct Function {
-    pub(crate) object: Object,
-    /// tvm-ffi functions are entered directly. Classic ones go through `TVMFuncCall`.
-    pub(crate) entry: Option<ffi::SafeCall>,
-}
+use crate::abi::{classic, ffi};
+use crate::error::Result;
+use crate::raw::{Any, Payload};
+use crate::reference::Function;
+use crate::value::{Arg, FromValue, Value};
 
 impl Function {
     /// Calls the function with a tuple, or with a slice of [`Arg`] or [`Value`].
@@ -53,8 +46,10 @@ pub trait Args: sealed::Sealed {}
 impl<T: sealed::Sealed> Args for T {}
 
 mod sealed {
+    use super::{FromValue, Function, Result};
+
     pub trait Sealed {
-        fn pass_to<T: crate::FromValue>(self, function: &super::Function) -> crate::Result<T>;
+        fn pass_to<T: FromValue>(self, function: &Function) -> Result<T>;
     }
 }
 
@@ -76,7 +71,7 @@ macro_rules! tuples {
             #[inline(always)]
             fn pass_to<T: FromValue>(self, function: &Function) -> Result<T> {
                 let _args = ($(Into::<Arg<'a>>::into(self.$index),)*);
-                // Spelled out for each argument, so that the compiler settles all but the ABI.
+                // Each argument is converted on its own, so that its type code is a constant.
                 match (function.entry, $(ffi::plain(_args.$index),)*) {
                     #[allow(non_snake_case, reason = "each value is named after its type")]
                     (Some(entry), $(Some($type),)*) => {

@@ -37,26 +37,31 @@ mod device;
 mod dtype;
 mod error;
 mod function;
+mod generation;
 mod library;
 mod model;
 mod module;
 mod object;
+mod params;
+mod parse;
+mod raw;
+mod reference;
 mod runtime;
 mod search;
 mod tensor;
 mod type_code;
 mod value;
 
-pub use callback::{CallbackError, Params};
+pub use callback::CallbackError;
 pub use device::{Device, DeviceType};
 pub use dtype::{DType, Element};
 pub use error::{Error, ModuleError};
-pub use function::{Args, Function};
+pub use function::Args;
+pub use generation::Abi;
 pub use model::{Model, ModelKind, OperatorTime};
-pub use module::Module;
-pub use object::Object;
-pub use runtime::{Abi, Runtime};
-pub use tensor::{Tensor, TensorView};
+pub use params::Params;
+pub use reference::{Function, Module, Object, Tensor, TensorView};
+pub use runtime::Runtime;
 pub use type_code::TypeCode;
 pub use value::{Arg, FromValue, Handle, Value};
 
@@ -69,5 +74,3 @@ pub const DLPACK_VERSION: (u32, u32) = (1, 3);
 /// the process was given. Set them before the process starts.
 pub const POLITE_ENV: [(&str, &str); 2] =
     [("TVM_THREAD_POOL_SPIN_COUNT", "0"), ("TVM_BIND_THREADS", "0")];
-
-type Result<T, E = Error> = std::result::Result<T, E>;

@@ -12,7 +12,8 @@ use elf::abi::{EM_AARCH64, EM_ARM, EM_RISCV, EM_X86_64, ET_DYN};
 use elf::endian::AnyEndian;
 use libloading::os::unix::Library;
 
-use crate::{Abi, ModuleError};
+use crate::error::ModuleError;
+use crate::generation::Abi;
 
 /// Checks that a file is a whole shared library for this processor, and tells by its symbols which
 /// ABI it speaks, if any.

@@ -9,7 +9,10 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::{Device, Error, ModuleError, Result, Runtime, Tensor};
+use crate::device::Device;
+use crate::error::{Error, ModuleError, Result};
+use crate::reference::Tensor;
+use crate::runtime::Runtime;
 
 /// What a module file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,4 +1,7 @@
-//! The loaded runtime: the way to everything else.
+//! The loaded runtime, from which functions, modules and tensors are made.
+
+mod devices;
+mod module_file;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -7,27 +10,15 @@ use std::{fmt, mem};
 use libloading::os::unix::Library;
 
 use crate::callback::Callback;
-use crate::{CallbackError, DType, Device, DeviceType, Element, Error, Function, Module, Params};
-use crate::{Result, Tensor, Value, abi, library, search};
-
-/// The two generations of TVM's C interface. A module runs only on the one that it was built for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Abi {
-    /// `c_runtime_api.h`, up to TVM 0.20.
-    Classic,
-    /// tvm-ffi.
-    Ffi,
-}
-
-impl fmt::Display for Abi {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Classic => "classic",
-            Self::Ffi => "tvm-ffi",
-        })
-    }
-}
+use crate::callback::CallbackError;
+use crate::device::Device;
+use crate::dtype::{DType, Element};
+use crate::error::{Error, Result};
+use crate::generation::Abi;
+use crate::params::Params;
+use crate::reference::{Function, Module, Tensor};
+use crate::value::Value;
+use crate::{abi, library, search};
 
 /// This process's TVM runtime. There is at most one, and it is never unloaded.
 #[derive(Clone, Copy, Debug)]
@@ -105,7 +96,7 @@ impl Runtime {
     fn install(library: Library, path: &Path) -> Result<Self> {
         abi::install(library).map_err(|reason| Error::Runtime { path: path.into(), reason })?;
         let runtime = Self { path: LOADED.get_or_init(|| path.to_owned()) };
-        // Optional, and a model that needs one of its functions names that function.
+        // This library is optional. A model that needs it fails with the missing function's name.
         let _ = runtime.open_extension("extra");
         Ok(runtime)
     }
@@ -163,7 +154,7 @@ impl Runtime {
         self,
         closure: impl Fn(Params<'_>) -> Result<R, CallbackError> + 'static,
     ) -> Result<Function> {
-        abi::backend().wrap(Callback::local(closure))
+        abi::backend().wrap(Callback::local(move |raw| closure(Params(raw))))
     }
 
     /// Makes a closure a global function, for any thread and for compiled code to call.
@@ -174,7 +165,10 @@ impl Runtime {
         name: &str,
         closure: impl Fn(Params<'_>) -> Result<R, CallbackError> + Send + Sync + 'static,
     ) -> Result<()> {
-        abi::backend().set_global(name, &abi::backend().wrap(Callback::shared(closure))?)
+        abi::backend().set_global(
+            name,
+            &abi::backend().wrap(Callback::shared(move |raw| closure(Params(raw))))?,
+        )
     }
 
     /// Frees a global function's name, if it is taken.
@@ -188,7 +182,8 @@ impl Runtime {
     /// The code of one that loads stays in memory until the process ends.
     pub fn load_module(self, path: impl AsRef<Path>) -> Result<Module> {
         let path = path.as_ref();
-        Module::load(self, path).map_err(|problem| Error::Module { path: path.into(), problem })
+        module_file::load(self, path)
+            .map_err(|problem| Error::Module { path: path.into(), problem })
     }
 
     /// A tensor with a copy of `elements`, in row-major order.
@@ -205,39 +200,6 @@ impl Runtime {
         let tensor = Tensor::uninit(shape, dtype, on)?;
         tensor.copy_from_bytes(&vec![0; tensor.byte_len()])?;
         Ok(tensor)
-    }
-
-    /// Loads a device's back end, and checks that the machine has the device.
-    pub fn check_device(self, device: Device) -> Result<()> {
-        let missing = |reason: String| Err(Error::NoDevice { device, reason });
-        let back_end = match device.kind {
-            // TVM would take any index for the CPU.
-            DeviceType::CPU if device.index == 0 => return Ok(()),
-            DeviceType::CPU => return missing("the only CPU device is cpu:0".into()),
-            DeviceType::CUDA_HOST | DeviceType::CUDA_MANAGED => DeviceType::CUDA,
-            DeviceType::ROCM_HOST => DeviceType::ROCM,
-            kind => kind,
-        };
-        let api = format!("device_api.{back_end}");
-        if self.global(&api).is_err() {
-            if let Err(reason) = self.open_extension(&back_end.to_string()) {
-                return missing(format!("its back end does not load: {reason}"));
-            }
-            if self.global(&api).is_err() {
-                return missing(format!("{self} was built without the {back_end} back end"));
-            }
-        }
-        const EXISTS: i32 = 0;
-        let attribute = self.global("runtime.GetDeviceAttr")?;
-        match attribute.call((back_end.0, device.index, EXISTS))? {
-            true => Ok(()),
-            false => missing(format!("the {back_end} back end finds no such device")),
-        }
-    }
-
-    /// Waits until a device has finished the work queued on it.
-    pub fn synchronize(self, device: Device) -> Result<()> {
-        if device.kind == DeviceType::CPU { Ok(()) } else { abi::backend().synchronize(device) }
     }
 }
 

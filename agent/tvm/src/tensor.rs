@@ -1,37 +1,14 @@
 //! Tensors, and checked copies in and out of them.
 
-use std::ffi::c_void;
 use std::ops::Deref;
-use std::ptr::NonNull;
 use std::{fmt, slice};
 
-use crate::{DType, Device, Element, Error, Object, Result, Value, abi};
-
-/// An n-dimensional array in the runtime's memory: classic TVM's `NDArray`.
-///
-/// Make one with [`Runtime::tensor`](crate::Runtime::tensor) or
-/// [`Runtime::zeros`](crate::Runtime::zeros). A clone shares the data, and equality is identity.
-#[derive(Clone, PartialEq)]
-pub struct Tensor {
-    pub(crate) object: Object,
-    /// Points into `object`.
-    pub(crate) view: NonNull<TensorView>,
-}
-
-/// A tensor, whoever owns it: DLPack's `DLTensor`.
-///
-/// Its data is only ever copied. Kernels assume 64-byte alignment and write through any reference,
-/// so Rust memory is never lent to them, nor theirs to Rust.
-#[repr(C)]
-pub struct TensorView {
-    data: *mut c_void,
-    device: Device,
-    ndim: i32,
-    dtype: DType,
-    shape: *const i64,
-    strides: *const i64,
-    byte_offset: u64,
-}
+use crate::device::Device;
+use crate::dtype::{DType, Element};
+use crate::error::{Error, Result};
+use crate::reference::{Tensor, TensorView};
+use crate::value::Value;
+use crate::{abi, raw};
 
 impl Tensor {
     /// Allocates a tensor that the caller must fill before anyone reads it.
@@ -60,7 +37,7 @@ impl TensorView {
     /// The size of each dimension.
     pub fn shape(&self) -> &[i64] {
         // SAFETY: a DLTensor has `ndim` sizes, which live as long as it does.
-        unsafe { abi::slice(self.shape, self.ndim()) }
+        unsafe { raw::slice(self.shape, self.ndim()) }
     }
 
     /// The number of dimensions.

@@ -1,9 +1,11 @@
 //! The kinds of value, and their numbers in each ABI.
 
+pub(crate) mod classic;
+pub(crate) mod ffi;
+
 use std::ops::RangeInclusive;
 
-use crate::Abi;
-use crate::abi::{classic, ffi};
+use crate::generation::Abi;
 
 /// The kind of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

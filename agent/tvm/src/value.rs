@@ -2,7 +2,11 @@
 
 use std::ffi::c_void;
 
-use crate::{DType, Device, Error, Function, Module, Object, Tensor, TensorView, TypeCode};
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::error::Error;
+use crate::reference::{Function, Module, Object, Tensor, TensorView};
+use crate::type_code::TypeCode;
 
 /// An opaque pointer that passes through TVM untouched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,10 +9,16 @@ use std::sync::OnceLock;
 use libloading::os::unix::Library;
 pub(crate) use marshal::*;
 
-use super::{Any, Backend, Payload, builtin, c_string, global, slice, symbols};
+use super::{Backend, builtin, c_string, global, symbols};
 use crate::callback::Callback;
-use crate::{Abi, DType, Device, Error, FromValue, Function, Module, Object, Result};
-use crate::{Tensor, TensorView, Value};
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::error::{Error, Result};
+use crate::generation::Abi;
+use crate::raw::{Any, Payload, slice};
+use crate::reference::{Function, Module, Object, Tensor, TensorView};
+use crate::type_code::classic::{FUNCTION, MODULE, MOVED_OBJECT, OBJECT, TENSOR, TENSOR_VIEW};
+use crate::value::{FromValue, Value};
 
 type Raw = *mut c_void;
 type Out = *mut Raw;
@@ -215,7 +221,7 @@ impl Backend for Api {
     }
 
     fn retain(&self, object: &Object) {
-        let Any { mut code, mut payload, .. } = Any::object(object);
+        let Any { mut code, mut payload, .. } = object.to_any();
         // SAFETY: the object is alive. Unlike TVMObjectRetain, this also knows where a tensor's
         // count is.
         unsafe { (self.keep)(&mut payload, &mut code) };

@@ -9,13 +9,17 @@ use std::sync::OnceLock;
 use libloading::os::unix::Library;
 pub(crate) use marshal::*;
 
-use super::{Any, Backend, ByteArray, global, symbols};
+use super::{Backend, global, symbols};
 use crate::callback::Callback;
-use crate::{Abi, Arg, DType, Device, Error, Function, Handle, Module, Object, Result};
-use crate::{Tensor, TensorView, Value};
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::error::{Error, Result};
+use crate::generation::Abi;
+use crate::raw::{Any, ByteArray, Payload, SafeCall};
+use crate::reference::{Function, Module, Object, Tensor, TensorView};
+use crate::type_code::ffi::{ERROR, FUNCTION, TENSOR, TENSOR_VIEW};
+use crate::value::{Arg, Handle, Value};
 
-/// `TVMFFISafeCallType`.
-pub(crate) type SafeCall = unsafe extern "C" fn(*mut c_void, *const Any, i32, *mut Any) -> i32;
 type Deleter = unsafe extern "C" fn(*mut c_void);
 type Bytes = *const ByteArray;
 type Out = *mut *mut c_void;
@@ -115,7 +119,7 @@ impl Backend for Api {
         unsafe {
             let callback = callback.into_raw();
             check((self.new_function)(callback, trampoline, Callback::finalize, &mut pointer))?;
-            decode(Any::new(FUNCTION, super::Payload::pointer(pointer)))?.try_into()
+            decode(Any::new(FUNCTION, Payload::pointer(pointer)))?.try_into()
         }
     }
 

@@ -9,26 +9,29 @@ use serde::Deserialize;
 
 use super::spec::{self, Spec};
 use super::{Executor, Target};
-use crate::{Abi, Error, Function, Module, Object, Result, Tensor, abi};
+use crate::abi;
+use crate::error::{Error, Result};
+use crate::generation::Abi;
+use crate::reference::{Function, Module, Object, Tensor};
 
 pub(super) struct Graph {
     target: Target,
-    source: Source,
+    definition: Definition,
     executor: Module,
     run: Function,
     specs: Vec<Spec>,
     inputs: Vec<Tensor>,
 }
 
-/// Where the graph and its weights are.
-enum Source {
+/// Where the graph and its weights are stored.
+enum Definition {
     /// Inside the module, under this name.
     Factory { module: Module, name: String },
     /// In files of their own.
     Parts { kernels: Module, json: String, params: Option<Vec<u8>> },
 }
 
-impl Source {
+impl Definition {
     fn detect(module: &Module, path: &Path, name: Option<&str>) -> Result<Option<Self>> {
         if module.find("get_graph_json", true)?.is_some() {
             let name = name.unwrap_or("default").to_owned();
@@ -95,11 +98,11 @@ impl Graph {
         if target.runtime.abi() != Abi::Classic {
             return Ok(None);
         }
-        let Some(source) = Source::detect(module, path, name)? else { return Ok(None) };
-        let executor = source.create(target, false)?;
+        let Some(definition) = Definition::detect(module, path, name)? else { return Ok(None) };
+        let executor = definition.create(target, false)?;
 
         let info: Object = executor.function("get_input_info")?.call(())?;
-        let weights = source.weights()?;
+        let weights = definition.weights()?;
         let mut inputs = Vec::new();
         for name in keys(&abi::builtin("MapGetItem")?.call((&info, "shape"))?)? {
             if !weights.contains(&name) {
@@ -111,7 +114,7 @@ impl Graph {
         inputs.sort_unstable_by_key(|(index, _)| *index);
         let specs = inputs.into_iter().map(|(_, spec)| spec).collect();
         let run = executor.function("run")?;
-        Ok(Some(Self { target, source, executor, run, specs, inputs: Vec::new() }))
+        Ok(Some(Self { target, definition, executor, run, specs, inputs: Vec::new() }))
     }
 
     /// `set_input` ignores a wrong name and checks only the byte count, so both are checked before.
@@ -167,7 +170,7 @@ impl Executor for Graph {
     }
 
     fn profile(&mut self) -> Result<Vec<(String, Duration)>> {
-        let debug = self.source.create(self.target, true)?;
+        let debug = self.definition.create(self.target, true)?;
         self.feed(&debug)?;
         let json: String = debug.function("profile_rpc")?.call(())?;
         let report: Report = serde_json::from_str(&json)

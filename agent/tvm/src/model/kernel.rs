@@ -7,7 +7,11 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::{Executor, Target};
-use crate::{Abi, Arg, DType, Error, Function, Module, Result, Tensor};
+use crate::dtype::DType;
+use crate::error::{Error, Result};
+use crate::generation::Abi;
+use crate::reference::{Function, Module, Tensor};
+use crate::value::Arg;
 
 pub(super) struct Kernel {
     target: Target,
@@ -17,8 +21,18 @@ pub(super) struct Kernel {
     first_output: usize,
 }
 
-/// The dtype and shape of a buffer to allocate.
-type Buffer = (DType, Vec<i64>);
+/// A buffer to allocate for one of the kernel's parameters.
+#[derive(Clone, PartialEq)]
+struct Buffer {
+    dtype: DType,
+    shape: Vec<i64>,
+}
+
+/// A rank that no kernel takes.
+const IMPOSSIBLE_RANK: usize = 31;
+/// Most errors that one buffer can cause: one for each size, and one each for its rank, its dtype
+/// and the call that then succeeds.
+const MAX_CORRECTIONS: usize = IMPOSSIBLE_RANK + 3;
 
 impl Kernel {
     pub fn detect(
@@ -48,18 +62,19 @@ impl Kernel {
     /// The inputs, followed by the buffers.
     fn extend(&self, inputs: &[Tensor], buffers: &[Buffer]) -> Result<Vec<Tensor>> {
         let Target { runtime, device } = self.target;
-        let zeros = buffers.iter().map(|(dtype, shape)| runtime.zeros(shape, *dtype, device));
+        let zeros = buffers.iter().map(|buffer| runtime.zeros(&buffer.shape, buffer.dtype, device));
         inputs.iter().cloned().map(Ok).chain(zeros).collect()
     }
 
-    /// Corrects a guess at a classic kernel's buffers, one complaint at a time, until it runs.
-    fn negotiate(&self, inputs: &[Tensor], count: usize) -> Result<Vec<Buffer>> {
-        // No kernel has this rank, so the first complaints name each buffer in turn.
-        let mut buffers = vec![(DType::float(32), vec![1; 31]); count];
+    /// Corrects a guess at a classic kernel's buffers, one error at a time, until it runs.
+    fn infer_buffers(&self, inputs: &[Tensor], count: usize) -> Result<Vec<Buffer>> {
+        // Every rank is wrong at first, so the first errors name each buffer in turn.
+        let mut buffers =
+            vec![Buffer { dtype: DType::float(32), shape: vec![1; IMPOSSIBLE_RANK] }; count];
         let mut names = Vec::new();
         // A symbolic size is most often the first input's.
         let like = inputs.first().map_or(&[][..], |input| input.shape());
-        for _ in 0..count * 34 {
+        for _ in 0..count * MAX_CORRECTIONS {
             let Err(error) = self.call(&self.extend(inputs, &buffers)?) else { break };
             let before = buffers.clone();
             correct(&error.to_string(), &mut names, &mut buffers, like);
@@ -71,7 +86,9 @@ impl Kernel {
     }
 }
 
-/// Applies one complaint of a classic kernel, if it is understood.
+/// Corrects `buffers` as one error of a classic kernel asks, if the error is understood.
+///
+/// `names` collects what the kernel calls each buffer. `like` is the guess for a shape of its rank.
 fn correct(
     error: &str,
     names: &mut Vec<String>,
@@ -84,16 +101,16 @@ fn correct(
         let (name, rank) = (last_word(head)?, rank.parse().ok()?);
         if !names.contains(&name) {
             let shape = if like.len() == rank { like.to_vec() } else { vec![1; rank] };
-            buffers.get_mut(names.len())?.1 = shape;
+            buffers.get_mut(names.len())?.shape = shape;
             names.push(name);
         }
     } else if let Some((head, dtype)) = error.split_once(".dtype is expected to be ") {
-        buffers.get_mut(position(names, last_word(head)?)?)?.0 = dtype.parse().ok()?;
+        buffers.get_mut(position(names, last_word(head)?)?)?.dtype = dtype.parse().ok()?;
     } else {
         let (head, constraint) = error.split_once("] has an unsatisfied constraint: ")?;
         let (head, axis) = head.rsplit_once(".shape[")?;
         let size = constraint.split_once(" == ")?.0;
-        let shape = &mut buffers.get_mut(position(names, last_word(head)?)?)?.1;
+        let shape = &mut buffers.get_mut(position(names, last_word(head)?)?)?.shape;
         *shape.get_mut(axis.parse::<usize>().ok()?)? = constant(size)?;
     }
     Some(())
@@ -118,7 +135,8 @@ fn from_signature(error: &str, input_shapes: &[&[i64]]) -> Option<Vec<Buffer>> {
         let bound = |size| symbols.iter().find(|(symbol, _)| *symbol == size).map(|&(_, n)| n);
         let free = input_shapes.is_empty().then_some(1);
         let shape = sizes.map(|size| constant(size).or_else(|| bound(size)).or(free));
-        buffers.push((rest.split_once(')')?.0.parse().ok()?, shape.collect::<Option<_>>()?));
+        let dtype = rest.split_once(')')?.0.parse().ok()?;
+        buffers.push(Buffer { dtype, shape: shape.collect::<Option<_>>()? });
     }
     Some(buffers)
 }
@@ -136,8 +154,8 @@ impl Executor for Kernel {
 
     fn set_inputs(&mut self, inputs: Option<Vec<Tensor>>) -> Result<()> {
         let inputs = inputs.unwrap_or_default();
-        let complaint = self.call(&[]).err().map(|error| error.to_string()).unwrap_or_default();
-        let missing = arity(&complaint).unwrap_or(0).saturating_sub(inputs.len());
+        let refusal = self.call(&[]).err().map(|error| error.to_string()).unwrap_or_default();
+        let missing = arity(&refusal).unwrap_or(0).saturating_sub(inputs.len());
         let unknown = |detail: &dyn std::fmt::Display| {
             Error::Invalid(format!(
                 "cannot work out the kernel's remaining parameters; check the inputs, or give \
@@ -146,11 +164,13 @@ impl Executor for Kernel {
         };
         let buffers = match self.target.runtime.abi() {
             _ if missing == 0 => Vec::new(),
-            Abi::Classic => self.negotiate(&inputs, missing).map_err(|error| unknown(&error))?,
+            Abi::Classic => {
+                self.infer_buffers(&inputs, missing).map_err(|error| unknown(&error))?
+            }
             Abi::Ffi => {
                 let shapes: Vec<_> = inputs.iter().map(|input| input.shape()).collect();
-                let buffers = from_signature(&complaint, &shapes);
-                buffers.filter(|found| found.len() == missing).ok_or_else(|| unknown(&complaint))?
+                let buffers = from_signature(&refusal, &shapes);
+                buffers.filter(|found| found.len() == missing).ok_or_else(|| unknown(&refusal))?
             }
         };
         self.args = self.extend(&inputs, &buffers)?;

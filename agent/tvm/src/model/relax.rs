@@ -6,7 +6,12 @@ use std::time::{Duration, Instant};
 
 use super::spec::{self, Spec};
 use super::{Executor, Target};
-use crate::{CallbackError, Error, Function, Module, Params, Result, Tensor, Value};
+use crate::callback::CallbackError;
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::params::Params;
+use crate::reference::{Function, Module, Tensor};
+use crate::value::Value;
 
 const POOLED_ALLOCATOR: i32 = 2;
 
@@ -38,7 +43,7 @@ struct Factory {
 impl Factory {
     fn create(&self) -> Result<Module> {
         let vm: Module = self.load.call(())?;
-        let (device, cpu) = (self.target.device, crate::Device::cpu(0));
+        let (device, cpu) = (self.target.device, Device::cpu(0));
         let initialize = vm.function("vm_initialization")?;
         let (kind, index) = (device.kind.0, device.index);
         if device == cpu {

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use super::Target;
-use crate::{DType, Error, Result, Tensor};
+use crate::dtype::DType;
+use crate::error::{Error, Result};
+use crate::reference::Tensor;
 
 /// One input. Whatever the model leaves open is `None`.
 #[derive(Clone, Debug, Default, PartialEq)]

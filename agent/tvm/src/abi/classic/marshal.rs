@@ -4,34 +4,20 @@ use std::ffi::{CStr, CString, c_void};
 use std::ptr::NonNull;
 
 use super::{api, check};
-use crate::abi::{Any, Backend, ByteArray, Payload};
-use crate::abi::{arg_count, builtin, c_string, slice, text_value, unknown_code};
-use crate::callback::{Callback, RawParams};
-use crate::{Arg, Function, Handle, Module, Object, Result, Tensor, TensorView, Value};
-
-pub(crate) const INT: i32 = 0;
-const UINT: i32 = 1;
-pub(crate) const FLOAT: i32 = 2;
-pub(crate) const HANDLE: i32 = 3;
-pub(crate) const NULL: i32 = 4;
-pub(crate) const DTYPE: i32 = 5;
-pub(crate) const DEVICE: i32 = 6;
-pub(crate) const TENSOR_VIEW: i32 = 7;
-pub(crate) const OBJECT: i32 = 8;
-pub(crate) const MODULE: i32 = 9;
-pub(crate) const FUNCTION: i32 = 10;
-pub(crate) const STR: i32 = 11;
-pub(crate) const BYTES: i32 = 12;
-pub(crate) const TENSOR: i32 = 13;
-pub(super) const MOVED_OBJECT: i32 = 14;
-pub(crate) const BOOL: i32 = 15;
+use crate::abi::{Backend, arg_count, builtin, c_string, text_value, unknown_code};
+use crate::callback::Callback;
+use crate::error::Result;
+use crate::raw::{Any, ByteArray, Payload, RawParams, slice};
+use crate::reference::{Function, Module, Object, Tensor, TensorView};
+use crate::type_code::classic::*;
+use crate::value::{Arg, Handle, Value};
 
 /// The static type index of `runtime.String`.
 const STRING_OBJECT: u32 = 3;
 
-/// What a call's arguments point to, beyond what the caller holds. Each stays put when a list grows.
+/// The C forms of a call's strings and bytes. Each keeps its address when its list grows.
 #[derive(Default)]
-struct Kept {
+struct ArgStorage {
     strings: Vec<CString>,
     #[allow(clippy::vec_box, reason = "the runtime is given their addresses")]
     bytes: Vec<Box<ByteArray>>,
@@ -46,44 +32,44 @@ pub(crate) fn call(
     codes: &mut [i32],
 ) -> Result<Value> {
     assert!(args.len() == payloads.len() && args.len() == codes.len());
-    let mut kept = Kept::default();
+    let mut storage = ArgStorage::default();
     for (index, &arg) in args.iter().enumerate() {
-        Any { code: codes[index], payload: payloads[index], .. } = encode(arg, &mut kept)?;
+        Any { code: codes[index], payload: payloads[index], .. } = encode(arg, &mut storage)?;
     }
     let (function, count) = (function.object.as_ptr(), arg_count(args));
     let (payloads, codes) = (payloads.as_mut_ptr(), codes.as_mut_ptr());
     let (mut result, mut code) = (Payload::ZERO, NULL);
-    // SAFETY: `args` and `kept` keep alive all that the payloads point to. The result is ours.
+    // SAFETY: `args` and `storage` keep alive all that the payloads point to. The result is ours.
     unsafe {
         check((api().call)(function, payloads, codes, count, &mut result, &mut code))?;
         decode(code, result)
     }
 }
 
-/// A borrowed value, valid while `arg` and `kept` are.
+/// A borrowed value, valid while `arg` and `storage` are.
 #[inline(always)]
-fn encode(arg: Arg<'_>, kept: &mut Kept) -> Result<Any> {
+fn encode(arg: Arg<'_>, storage: &mut ArgStorage) -> Result<Any> {
     Ok(match arg {
         Arg::Null => Any::new(NULL, Payload::ZERO),
         Arg::Int(int) => Any::new(INT, Payload { int }),
         Arg::Float(float) => Any::new(FLOAT, Payload { float }),
         Arg::Bool(flag) => Any::new(BOOL, Payload { int: flag.into() }),
         Arg::Str(text) => {
-            kept.strings.push(c_string(text)?);
-            Any::new(STR, Payload::pointer(kept.strings[kept.strings.len() - 1].as_ptr()))
+            storage.strings.push(c_string(text)?);
+            Any::new(STR, Payload::pointer(storage.strings[storage.strings.len() - 1].as_ptr()))
         }
         Arg::Bytes(bytes) => {
-            kept.bytes.push(Box::new(ByteArray::new(bytes)));
-            Any::new(BYTES, Payload::pointer(&raw const *kept.bytes[kept.bytes.len() - 1]))
+            storage.bytes.push(Box::new(ByteArray::new(bytes)));
+            Any::new(BYTES, Payload::pointer(&raw const *storage.bytes[storage.bytes.len() - 1]))
         }
         Arg::Handle(handle) => Any::new(HANDLE, Payload::pointer(handle.0)),
         Arg::DType(dtype) => Any::new(DTYPE, Payload::dtype(api().native_dtype(dtype)?)),
         Arg::Device(device) => Any::new(DEVICE, Payload { device }),
-        Arg::Function(function) => Any::object(&function.object),
-        Arg::Module(module) => Any::object(&module.object),
-        Arg::Tensor(tensor) => Any::object(&tensor.object),
+        Arg::Function(function) => function.object.to_any(),
+        Arg::Module(module) => module.object.to_any(),
+        Arg::Tensor(tensor) => tensor.object.to_any(),
         Arg::TensorView(view) => Any::new(TENSOR_VIEW, Payload::pointer(view)),
-        Arg::Object(object) => Any::object(object),
+        Arg::Object(object) => object.to_any(),
     })
 }
 
@@ -143,8 +129,8 @@ pub(super) unsafe extern "C" fn trampoline(
     let (callback, payloads, codes) =
         unsafe { (&*callback.cast::<Callback>(), slice(payloads, count), slice(codes, count)) };
     let outcome = callback.invoke(RawParams::Classic(payloads, codes), |value| {
-        let mut kept = Kept::default();
-        let Any { mut code, mut payload, .. } = encode(value.into(), &mut kept)?;
+        let mut storage = ArgStorage::default();
+        let Any { mut code, mut payload, .. } = encode(value.into(), &mut storage)?;
         // SAFETY: the value is alive, and the runtime copies it into the caller's slot.
         check(unsafe { (api().set_return)(result, &mut payload, &mut code, 1) })
     });

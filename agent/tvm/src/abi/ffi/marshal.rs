@@ -3,29 +3,14 @@
 use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
 
-use super::{SafeCall, api, check};
-use crate::abi::{Any, ByteArray, Payload, arg_count, slice, text_value, unknown_code};
-use crate::callback::{Callback, RawParams};
-use crate::{Arg, FromValue, Function, Handle, Module, Object, Result, Tensor, TensorView, Value};
-
-pub(crate) const NULL: i32 = 0;
-pub(crate) const INT: i32 = 1;
-pub(crate) const BOOL: i32 = 2;
-pub(crate) const FLOAT: i32 = 3;
-pub(crate) const HANDLE: i32 = 4;
-pub(crate) const DTYPE: i32 = 5;
-pub(crate) const DEVICE: i32 = 6;
-pub(crate) const TENSOR_VIEW: i32 = 7;
-const SMALL_STR: i32 = 11;
-const SMALL_BYTES: i32 = 12;
-/// This code and all above it are reference-counted.
-pub(crate) const OBJECT: i32 = 64;
-pub(crate) const STR: i32 = 65;
-pub(crate) const BYTES: i32 = 66;
-pub(super) const ERROR: i32 = 67;
-pub(crate) const FUNCTION: i32 = 68;
-pub(crate) const TENSOR: i32 = 70;
-pub(crate) const MODULE: i32 = 73;
+use super::{api, check};
+use crate::abi::{arg_count, text_value, unknown_code};
+use crate::callback::Callback;
+use crate::error::Result;
+use crate::raw::{Any, ByteArray, Payload, RawParams, SafeCall, slice};
+use crate::reference::{Function, Module, Object, Tensor, TensorView};
+use crate::type_code::ffi::*;
+use crate::value::{Arg, FromValue, Handle, Value};
 
 /// The size of `TVMFFIObject`.
 const HEADER: usize = 24;
@@ -52,11 +37,11 @@ pub(crate) fn call(
     raw: &mut [Any],
 ) -> Result<Value> {
     assert_eq!(args.len(), raw.len());
-    let mut kept = Vec::new();
+    let mut copies = Vec::new();
     for (raw, &arg) in raw.iter_mut().zip(args) {
-        *raw = encode(arg, &mut kept)?;
+        *raw = encode(arg, &mut copies)?;
     }
-    // SAFETY: `args` and `kept` keep alive all that `raw` points to.
+    // SAFETY: `args` and `copies` keep alive all that `raw` points to.
     unsafe { enter(function, entry, raw) }
 }
 
@@ -104,19 +89,19 @@ pub(crate) fn plain(arg: Arg<'_>) -> Option<Any> {
         Arg::Handle(handle) => Any::new(HANDLE, Payload::pointer(handle.0)),
         Arg::DType(dtype) => Any::new(DTYPE, Payload::dtype(dtype)),
         Arg::Device(device) => Any::new(DEVICE, Payload { device }),
-        Arg::Function(function) => Any::object(&function.object),
-        Arg::Module(module) => Any::object(&module.object),
-        Arg::Tensor(tensor) => Any::object(&tensor.object),
+        Arg::Function(function) => function.object.to_any(),
+        Arg::Module(module) => module.object.to_any(),
+        Arg::Tensor(tensor) => tensor.object.to_any(),
         Arg::TensorView(view) => Any::new(TENSOR_VIEW, Payload::pointer(view)),
-        Arg::Object(object) => Any::object(object),
+        Arg::Object(object) => object.to_any(),
     })
 }
 
-/// A borrowed value, valid while `arg` and `kept` are.
-fn encode(arg: Arg<'_>, kept: &mut Vec<Object>) -> Result<Any> {
+/// A borrowed value, valid while `arg` and `copies` are.
+fn encode(arg: Arg<'_>, copies: &mut Vec<Object>) -> Result<Any> {
     match arg {
-        Arg::Str(text) => copy(api().new_string, text.as_bytes(), kept),
-        Arg::Bytes(bytes) => copy(api().new_bytes, bytes, kept),
+        Arg::Str(text) => copy(api().new_string, text.as_bytes(), copies),
+        Arg::Bytes(bytes) => copy(api().new_bytes, bytes, copies),
         other => Ok(plain(other).expect("only strings and bytes are copied")),
     }
 }
@@ -124,14 +109,14 @@ fn encode(arg: Arg<'_>, kept: &mut Vec<Object>) -> Result<Any> {
 fn copy(
     new: unsafe extern "C" fn(*const ByteArray, *mut Any) -> i32,
     bytes: &[u8],
-    kept: &mut Vec<Object>,
+    copies: &mut Vec<Object>,
 ) -> Result<Any> {
     let mut any = Any::NULL;
     // SAFETY: the runtime copies the bytes, either into `any` or into an object that it hands over.
     unsafe {
         check(new(&ByteArray::new(bytes), &mut any))?;
         if any.code >= OBJECT {
-            kept.extend(Object::adopt(any.payload.pointer, any.code));
+            copies.extend(Object::adopt(any.payload.pointer, any.code));
         }
     }
     Ok(any)
@@ -187,8 +172,8 @@ pub(super) unsafe extern "C" fn trampoline(
     let (callback, args) =
         unsafe { (&*callback.cast::<Callback>(), slice(args, count.max(0) as usize)) };
     let outcome = callback.invoke(RawParams::Ffi(args), |value| {
-        let mut kept = Vec::new();
-        let borrowed = encode(value.into(), &mut kept)?;
+        let mut copies = Vec::new();
+        let borrowed = encode(value.into(), &mut copies)?;
         // SAFETY: `borrowed` is alive, and `result` is the caller's slot for an owned value.
         check(unsafe { (api().to_owned)(&borrowed, result) })
     });
