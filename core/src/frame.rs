@@ -63,12 +63,12 @@ pub struct Frame<'a> {
 }
 
 /// Takes a sender's frames.
-pub trait Sink {
+pub trait FrameSink {
     /// Takes one frame. An error loses it, and the sender passes the error on.
     fn send(&mut self, frame: Frame<'_>) -> Result<(), ErrorKind>;
 }
 
-impl<F: FnMut(Frame<'_>)> Sink for F {
+impl<F: FnMut(Frame<'_>)> FrameSink for F {
     fn send(&mut self, frame: Frame<'_>) -> Result<(), ErrorKind> {
         self(frame);
         Ok(())

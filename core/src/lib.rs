@@ -7,10 +7,10 @@
 //! # Sending a temperature
 //!
 //! ```
-//! use emberwire_core::{Config, Device, Metric, Millis, Origin, Schema, Sender, SessionId, Stream};
+//! use emberwire_core::{Config, Device, Metric, Millis, Origin, Schema, Sender, SessionId, StreamWriter};
 //!
 //! fn report(uart: impl embedded_io::Write, boots: u64) -> Result<(), emberwire_core::Error> {
-//!     let mut link = Stream::new(uart);
+//!     let mut link = StreamWriter::new(uart);
 //!     let mut sender = Sender::<256>::new(&Config::new(Origin::new("oven-3", SessionId(boots))))?;
 //!     let schema = Schema { address: "board", metrics: &[Metric::TEMPERATURE_GLOBAL] };
 //!     let mut board = Device::<_, 1>::new(schema);
@@ -21,14 +21,14 @@
 //! # assert_eq!(wire.split(|&byte| byte == 0).filter(|frame| !frame.is_empty()).count(), 3);
 //! ```
 //!
-//! With an async writer, frames wait in a [`Queue`]:
+//! With an async writer, frames wait in a [`FrameQueue`]:
 //!
 //! ```
 //! # #[cfg(feature = "async")] {
-//! use emberwire_core::{Config, Device, Error, Metric, Millis, Origin, Queue, Schema, Sender, SessionId};
+//! use emberwire_core::{Config, Device, Error, Metric, Millis, Origin, FrameQueue, Schema, Sender, SessionId};
 //!
 //! async fn report(mut uart: impl embedded_io_async::Write, boots: u64) -> Result<(), Error> {
-//!     let mut queue = Queue::<512>::new();
+//!     let mut queue = FrameQueue::<512>::new();
 //!     let mut sender = Sender::<256>::new(&Config::new(Origin::new("oven-3", SessionId(boots))))?;
 //!     let schema = Schema { address: "board", metrics: &[Metric::TEMPERATURE_GLOBAL] };
 //!     let mut board = Device::<_, 1>::new(schema);
@@ -75,11 +75,12 @@ mod send;
 mod time;
 mod value;
 mod wire;
+mod zigzag;
 
 #[cfg(feature = "compile")]
 pub use compile::{Entry, MAX_ENTRY};
 pub use error::Error;
-pub use frame::{Frame, Role, Sink};
+pub use frame::{Frame, FrameSink, Role};
 pub use metric::{MAX_METRICS, Metric};
 #[doc(inline)]
 pub use receive::Decoder;
@@ -91,9 +92,14 @@ pub use send::CompileLog;
 pub use send::{Config, Device, Sender};
 pub use time::{Anchor, Clock, Millis};
 pub use value::{Absence, Value};
-pub use wire::{
-    Catalog, Counts, Deframer, FORMAT_VERSION, Form, MAX_COUNTER, MAX_FRAME, MAX_NAME, MIN_FRAME,
-    MIN_SEALED_FRAME, Origin, Queue, Scan, SessionId, SpoolId, Stream, Tag, peek_catalog, peek_tag,
-};
+pub use wire::catalog::{Catalog, Counts};
+pub use wire::deframe::{Deframer, Scan};
+pub use wire::envelope::{Form, MAX_COUNTER, peek_catalog, peek_tag};
+pub use wire::identity::{MAX_NAME, Origin, SessionId, SessionTag, SpoolId};
 #[cfg(feature = "seal")]
-pub use wire::{FleetKey, NodeKey};
+pub use wire::seal::{FleetKey, NodeKey};
+pub use wire::stream::{FrameQueue, StreamWriter};
+pub use wire::{FORMAT_VERSION, MAX_FRAME, MIN_FRAME, MIN_SEALED_FRAME};
+
+// Shorter names for the same items. They are part of the stable API.
+pub use self::{FrameQueue as Queue, FrameSink as Sink, SessionTag as Tag, StreamWriter as Stream};

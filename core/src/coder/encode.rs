@@ -1,7 +1,7 @@
 //! The encoding direction of the range coder.
 
 use super::{CHANCE_BITS, Chance, Coder, MIN_RANGE, SYMBOL_BITS, choose};
-use crate::wire::Put;
+use crate::wire::cursor::Put;
 
 const CARRY: u64 = 1 << 32;
 /// A range that shifts out exactly one byte.

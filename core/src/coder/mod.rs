@@ -4,11 +4,8 @@
 //! value that was coded: the encoder returns its argument, and the decoder ignores it. So the two
 //! directions cannot drift apart.
 
-mod decode;
-mod encode;
-
-pub(crate) use decode::RangeDecoder;
-pub(crate) use encode::{RangeEncoder, RangeState};
+pub(crate) mod decode;
+pub(crate) mod encode;
 
 /// The chance that a bit is set, in 4,096ths.
 pub(crate) type Chance = u32;
@@ -112,19 +109,12 @@ pub(crate) fn choose<T>(bit: bool, set: T, clear: T) -> T {
     }
 }
 
-/// Folds the sign into the lowest bit, so that small numbers stay small.
-pub(crate) fn zigzag(value: i64) -> u64 {
-    (value << 1 ^ value >> 63) as u64
-}
-
-pub(crate) fn unzigzag(value: u64) -> i64 {
-    (value >> 1) as i64 ^ -((value & 1) as i64)
-}
-
 #[cfg(test)]
 mod tests {
+    use super::decode::RangeDecoder;
+    use super::encode::{RangeEncoder, RangeState};
     use super::*;
-    use crate::wire::Writer;
+    use crate::wire::cursor::Writer;
 
     fn script(coder: &mut impl Coder, seed: u64, length: usize) -> u64 {
         let (mut state, mut digest) = (seed, 0u64);

@@ -3,10 +3,12 @@
 use super::MAX_ENTRY;
 use super::model::{Model, Op};
 use super::proto::{self, Field, Output, Pass};
-use crate::Millis;
-use crate::coder::{Coder, RangeDecoder, RangeEncoder};
+use crate::coder::Coder;
+use crate::coder::decode::RangeDecoder;
+use crate::coder::encode::RangeEncoder;
 use crate::memory::Buffer;
-use crate::wire::{Put, Reader, Writer};
+use crate::time::Millis;
+use crate::wire::cursor::{Put, Reader, Writer};
 
 /// One `xla.CompilationLogEntry` on its way out, a few fields at a time.
 pub struct Entry<'a, 'c> {

@@ -5,7 +5,7 @@ use super::odds::{Number, STEADY, Settling};
 use super::proto::{METRIC_KEY, Output, PASS_METRIC, SECOND_VARINT};
 use super::text::Text;
 use crate::coder::Coder;
-use crate::wire::Reader;
+use crate::wire::cursor::Reader;
 
 /// Keys that each have a model. Further ones share them.
 const SERIES: usize = 8;

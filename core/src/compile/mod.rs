@@ -4,10 +4,10 @@
 //! their own, and all else travels as text. The models persist through a segment.
 
 mod duration;
-mod entry;
+pub(crate) mod entry;
 mod magnitude;
 mod metrics;
-mod model;
+pub(crate) mod model;
 mod names;
 mod odds;
 #[cfg(feature = "parity")]
@@ -16,8 +16,6 @@ mod proto;
 mod text;
 
 pub use entry::Entry;
-pub(crate) use entry::{decode_entry, encode_entry};
-pub(crate) use model::Model;
 
 /// Most bytes in one compile entry.
 pub const MAX_ENTRY: usize = 16 << 20;

@@ -6,9 +6,9 @@ use super::names::{Dictionary, Found, NO_WORD, Ways, WordId};
 use super::odds::{LIVELY, Number, Running, STEADY, Settling};
 use super::proto::{self, Field, Output, Pass};
 use super::text::{Snippet, Text};
-use crate::Millis;
 use crate::coder::Coder;
-use crate::wire::Reader;
+use crate::time::Millis;
+use crate::wire::cursor::Reader;
 
 /// Places in a pipeline, told apart by a hash of the three names before.
 const SLOTS: usize = 1024;

@@ -3,7 +3,8 @@
 //! All zeros is each one's starting state. So a model is reset with a fill, and costs no flash.
 
 use super::magnitude::Magnitude;
-use crate::coder::{Adaptive, Chance, Coder, unzigzag, zigzag};
+use crate::coder::{Adaptive, Chance, Coder};
+use crate::zigzag::{unzigzag, zigzag};
 
 /// The slowest rate of adaptation, for odds that are nearly constant.
 pub(super) const STEADY: u32 = 7;

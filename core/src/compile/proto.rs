@@ -2,7 +2,7 @@
 //!
 //! A field is recognised only if writing its parts gives the same bytes.
 
-use crate::wire::{Put, Reader};
+use crate::wire::cursor::{Put, Reader};
 
 pub(super) const TIMESTAMP: u8 = 0x0A;
 pub(super) const STAGE: u8 = 0x10;

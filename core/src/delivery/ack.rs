@@ -2,9 +2,12 @@
 
 use core::ops::Range;
 
-use super::Ledger;
+use super::ledger::Ledger;
 use crate::memory::Memory;
-use crate::wire::{Guard, Put, Reader, Writer, crc32c, packet};
+use crate::wire::cursor::{Put, Reader, Writer};
+use crate::wire::identity::Epoch;
+use crate::wire::kind;
+use crate::wire::protect::FrameProtector;
 
 /// An authentic acknowledgement, from [`Sender::read_ack`](crate::Sender::read_ack).
 #[derive(Clone, Copy, Debug)]
@@ -31,14 +34,14 @@ impl<'a> Ack<'a> {
     }
 
     pub(crate) fn write<'b>(
-        guard: &Guard,
+        protector: &FrameProtector,
         ledger: &Ledger<impl Memory>,
         buffer: &'b mut [u8],
     ) -> Option<&'b [u8]> {
-        let room = buffer.len().checked_sub(guard.form.check_len())?;
+        let room = buffer.len().checked_sub(protector.form.check_len())?;
         let mut writer = Writer::new(buffer);
-        writer.put(packet::ACK);
-        writer.put_all(&guard.tag.0.to_le_bytes());
+        writer.put(kind::ACK);
+        writer.put_all(&protector.tag().0.to_le_bytes());
         writer.put_varint(ledger.floor());
         let (mut len, mut last) = (writer.len(), ledger.floor());
         for range in ledger.ranges() {
@@ -49,35 +52,31 @@ impl<'a> Ack<'a> {
             }
             (len, last) = (writer.len(), range.end);
         }
-        let frame = buffer.get_mut(..len + guard.form.check_len())?;
+        let frame = buffer.get_mut(..len + protector.form.check_len())?;
         let (covered, check) = frame.split_at_mut(len);
         #[cfg(feature = "seal")]
-        if let Some(keys) = &guard.keys {
+        if let Some(keys) = &protector.keys {
             check.copy_from_slice(&hmac::Mac::finalize(keys.ack_mac(covered)?).into_bytes()[..16]);
             return Some(frame);
         }
-        check.copy_from_slice(&crc(guard, covered));
+        check.copy_from_slice(&protector.crc(covered, kind::ACK, Epoch::NONE));
         Some(frame)
     }
 
-    pub(crate) fn open(guard: &Guard, frame: &'a [u8]) -> Option<Self> {
+    pub(crate) fn open(protector: &FrameProtector, frame: &'a [u8]) -> Option<Self> {
         let (covered, check) =
-            frame.split_at_checked(frame.len().checked_sub(guard.form.check_len())?)?;
+            frame.split_at_checked(frame.len().checked_sub(protector.form.check_len())?)?;
         let mut reader = Reader(covered);
-        if reader.byte()? != packet::ACK || reader.array()? != guard.tag.0.to_le_bytes() {
+        if reader.byte()? != kind::ACK || reader.array()? != protector.tag().0.to_le_bytes() {
             return None;
         }
         let ack = Self { floor: reader.varint()?, ranges: reader.0 };
         #[cfg(feature = "seal")]
-        if let Some(keys) = &guard.keys {
+        if let Some(keys) = &protector.keys {
             return hmac::Mac::verify_truncated_left(keys.ack_mac(covered)?, check)
                 .ok()
                 .map(|()| ack);
         }
-        (check == crc(guard, covered)).then_some(ack)
+        (check == protector.crc(covered, kind::ACK, Epoch::NONE)).then_some(ack)
     }
-}
-
-fn crc(guard: &Guard, covered: &[u8]) -> [u8; 4] {
-    (crc32c(covered) ^ guard.salt(packet::ACK, 0)).to_le_bytes()
 }

@@ -1,11 +1,16 @@
 //! Finding each frame's session, and holding frames whose session or keyframe is not yet known.
 
+use super::handler::{Arrival, Handler, Rejection};
 use super::session::Session;
-use super::{Arrival, Handler, Moment, Patience, Rejection, Trust};
+use super::trust::Trust;
+use super::{Moment, Patience};
 use crate::memory::{self, List, Memory};
-use crate::wire::packet::{self, Packet, SampleHead};
-use crate::wire::{Envelope, Guard};
-use crate::{Form, MAX_FRAME, Millis, Origin};
+use crate::time::Millis;
+use crate::wire::envelope::{Envelope, Form, Header};
+use crate::wire::identity::{Epoch, Origin, SessionDigest};
+use crate::wire::packet::{Packet, SampleHead};
+use crate::wire::protect::FrameProtector;
+use crate::wire::{MAX_FRAME, kind};
 
 /// Most sessions in one decoder, and of one node. A bare frame is tried against each.
 const MAX_SESSIONS: usize = 64;
@@ -50,7 +55,7 @@ struct Held<M: Memory> {
     since: Moment,
 }
 
-/// Decodes the frames of one byte stream, or those that share a [`Tag`](crate::Tag).
+/// Decodes the frames of one byte stream, or those that share a [`SessionTag`](crate::SessionTag).
 ///
 /// ```
 /// use emberwire_core::memory::Inline;
@@ -81,7 +86,7 @@ struct Held<M: Memory> {
 pub struct Decoder<M: Memory> {
     /// The one heard longest ago comes first.
     sessions: M::Few<Session<M>>,
-    ended: M::Many<u64>,
+    ended: M::Many<SessionDigest>,
     held: M::Many<Held<M>>,
     held_bytes: usize,
     frames: u32,
@@ -102,10 +107,10 @@ enum Progress {
 enum Owner {
     Known {
         at: usize,
-        epoch: u32,
+        epoch: Epoch,
     },
     /// It is the catalog of a session that is not in the table.
-    New(Guard),
+    New(FrameProtector),
 }
 
 impl<M: Memory> Decoder<M> {
@@ -178,7 +183,9 @@ impl<M: Memory> Decoder<M> {
 
     /// Whether a session has all or part of a keyframe, so that a store has to keep it at hand.
     pub fn holds_keyframe(&self, origin: &Origin<'_>, epoch: u32) -> bool {
-        self.sessions.iter().any(|it| it.identity.origin() == *origin && it.holds_keyframe(epoch))
+        self.sessions
+            .iter()
+            .any(|it| it.identity.origin() == *origin && it.holds_keyframe(Epoch(epoch)))
     }
 
     /// Bytes in the frames that wait for a catalog or a keyframe.
@@ -205,7 +212,7 @@ impl<M: Memory> Decoder<M> {
         buffer: &'b mut [u8],
     ) -> Option<&'b [u8]> {
         let session = self.sessions.iter().find(|session| session.identity.origin() == *origin)?;
-        crate::delivery::Ack::write(&session.guard, ledger, buffer)
+        crate::delivery::Ack::write(&session.protector, ledger, buffer)
     }
 
     fn expire(&mut self, now: Millis, handler: &mut impl Handler) {
@@ -234,8 +241,9 @@ impl<M: Memory> Decoder<M> {
         let mut held = core::mem::take(&mut self.held);
         for samples in [false, true] {
             held.retain(|frame| {
-                let is_samples =
-                    Envelope::parse(&frame.bytes).and_then(|frame| SampleHead::parse(frame.packet));
+                let is_samples = Envelope::parse(&frame.bytes)
+                    .ok()
+                    .and_then(|frame| SampleHead::parse(frame.packet));
                 is_samples.is_some() != samples
                     || matches!(
                         self.try_frame(&frame.bytes, (now, true), trust, handler),
@@ -282,19 +290,21 @@ impl<M: Memory> Decoder<M> {
         trust: Trust<'_>,
         scratch: &mut [u8],
     ) -> Result<Option<Owner>, Rejection<'f>> {
-        let residue = if envelope.form == Form::Sealed { 0 } else { envelope.residue() };
+        let mask = envelope.crc_mask();
         for (at, session) in self.sessions.iter().enumerate().rev() {
-            if let Some(epoch) = session.open(envelope, residue, scratch) {
+            if let Some(epoch) = session.verify(envelope, mask, scratch) {
                 return Ok(Some(Owner::Known { at, epoch }));
             }
         }
-        let is_known = |(_, tag)| self.sessions.iter().any(|session| session.guard.tag == tag);
+        let is_known = |header: Header| {
+            self.sessions.iter().any(|session| session.protector.tag() == header.tag)
+        };
         let names_known_session = envelope.header.is_some_and(is_known);
-        if envelope.packet[0] == packet::CATALOG {
+        if envelope.kind == kind::CATALOG {
             // The key and the version of a known session are right, so the fault is damage.
             let blame = |why| if names_known_session { Rejection::Unverified } else { why };
-            let guard = trust.open_catalog(envelope, residue, scratch).map_err(blame)?;
-            Ok(Some(Owner::New(guard)))
+            let protector = trust.open_catalog(envelope, mask, scratch).map_err(blame)?;
+            Ok(Some(Owner::New(protector)))
         } else if names_known_session && SampleHead::parse(envelope.packet).is_none() {
             Err(Rejection::Unverified)
         } else {
@@ -318,11 +328,11 @@ impl<M: Memory> Decoder<M> {
                 (session.identity.origin(), epoch, is_new)
             }
             (_, Packet::Catalog(catalog)) if !self.ended.contains(&catalog.origin.digest()) => {
-                (catalog.origin, 0, true)
+                (catalog.origin, Epoch::NONE, true)
             }
             _ => return Err(Rejection::Duplicate),
         };
-        let counter = envelope.header.map(|(counter, _)| counter);
+        let counter = envelope.header.map(|header| header.counter);
         let (role, sealed) = (packet.role(epoch), envelope.form == Form::Sealed);
         let arrival = Arrival { bytes, counter, role, sealed, new_context, was_held };
         if !handler.admit(&origin, &arrival) {
@@ -331,8 +341,8 @@ impl<M: Memory> Decoder<M> {
 
         match (owner, &packet) {
             (Owner::Known { at, .. }, _) => self.sessions[at..].rotate_left(1),
-            (Owner::New(guard), Packet::Catalog(catalog)) => {
-                self.add_session(Session::new(catalog, guard), handler);
+            (Owner::New(protector), Packet::Catalog(catalog)) => {
+                self.add_session(Session::new(catalog, protector), handler);
             }
             _ => {}
         }

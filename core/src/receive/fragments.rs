@@ -1,11 +1,12 @@
 //! Putting a compile log's fragments in order, and feeding them to their segments.
 
+use super::handler::Rejection;
 #[cfg(feature = "parity")]
 use super::repair::Repair;
 use super::segment::{Deliver, Segment};
-use super::{Moment, Patience, Rejection};
-use crate::Millis;
+use super::{Moment, Patience};
 use crate::memory::{self, List, Memory};
+use crate::time::Millis;
 use crate::wire::packet::{ENDS_BLOCK, STARTS_SEGMENT};
 
 /// Most fragments that are kept. A sender must not run further ahead of its oldest unacknowledged.

@@ -1,6 +1,12 @@
 //! What a decoder tells its caller.
 
-use crate::{Catalog, Description, Millis, Origin, Record, Role, Value};
+use crate::frame::Role;
+use crate::record::Record;
+use crate::sample::description::Description;
+use crate::time::Millis;
+use crate::value::Value;
+use crate::wire::catalog::Catalog;
+use crate::wire::identity::Origin;
 
 /// Takes a [`Decoder`](super::Decoder)'s results. Each method does nothing unless overridden.
 #[allow(unused_variables)]

@@ -20,7 +20,7 @@ pub use handler::{Arrival, Gap, Handler, Missing, Rejection};
 pub use trust::Keyring;
 pub use trust::Trust;
 
-use crate::Millis;
+use crate::time::Millis;
 
 /// A point in a receiver's progress. Files have no clock and idle links no frames, so waiting ends
 /// when either count has moved far enough.

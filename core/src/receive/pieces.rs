@@ -1,6 +1,6 @@
 //! Putting keyframes and control records together from their pieces, in any order.
 
-use super::Rejection;
+use super::handler::Rejection;
 use crate::memory::{self, Buffer, List, Memory};
 use crate::record::MAX_RECORD;
 use crate::wire::packet::Piece;

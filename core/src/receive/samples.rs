@@ -1,18 +1,23 @@
 //! A session's keyframes and devices, and decoding its sample frames.
 
+use super::handler::{Gap, Handler, Missing, Rejection};
 use super::tally::{Report, Tally};
-use super::{Gap, Handler, Missing, Moment, Patience, Rejection};
+use super::{Moment, Patience};
 use crate::memory::{self, List, Memory};
-use crate::sample::{ChannelKey, Keyframe, read_frame};
-use crate::wire::Reader;
+use crate::metric::MAX_METRICS;
+use crate::sample::description::Description;
+use crate::sample::keyframe::{ChannelKey, Keyframe};
+use crate::sample::model::read_frame;
+use crate::time::Millis;
+use crate::wire::cursor::Reader;
+use crate::wire::identity::{Epoch, Origin};
 use crate::wire::packet::SampleHead;
-use crate::{Description, MAX_METRICS, Millis, Origin};
 
 /// Keyframes kept per device: enough for live data, a backlog, and retransmissions of both.
 const KEYFRAMES: usize = 8;
 
 struct Stored<M: Memory> {
-    epoch: u32,
+    epoch: Epoch,
     device: u8,
     bytes: M::Frame,
 }
@@ -65,7 +70,7 @@ impl<M: Memory> Samples<M> {
     }
 
     /// The epochs that a device's frame may belong to, the likeliest first.
-    pub fn epochs(&self, device: u8) -> impl Iterator<Item = u32> {
+    pub fn epochs(&self, device: u8) -> impl Iterator<Item = Epoch> {
         self.keyframes
             .iter()
             .rev()
@@ -73,18 +78,18 @@ impl<M: Memory> Samples<M> {
             .map(|stored| stored.epoch)
     }
 
-    pub fn has_epoch(&self, epoch: u32) -> bool {
+    pub fn has_epoch(&self, epoch: Epoch) -> bool {
         self.keyframes.iter().any(|stored| stored.epoch == epoch)
     }
 
     /// Marks a keyframe as the latest used, and returns it.
-    pub fn touch(&mut self, epoch: u32) -> Option<&[u8]> {
+    pub fn touch(&mut self, epoch: Epoch) -> Option<&[u8]> {
         let at = self.keyframes.iter().rposition(|stored| stored.epoch == epoch)?;
         self.keyframes[at..].rotate_left(1);
         self.keyframes.last().map(|stored| &*stored.bytes)
     }
 
-    pub fn add_keyframe(&mut self, epoch: u32, bytes: &[u8]) -> Option<()> {
+    pub fn add_keyframe(&mut self, epoch: Epoch, bytes: &[u8]) -> Option<()> {
         let Parsed { device, description, key, .. } = parse(bytes)?;
         if !self.devices.iter().any(|known| known.number == device) {
             let mut tally = Tally::new();
@@ -107,7 +112,7 @@ impl<M: Memory> Samples<M> {
     pub fn add_frame(
         &mut self,
         origin: &Origin<'_>,
-        epoch: u32,
+        epoch: Epoch,
         (head, payload): (SampleHead, &[u8]),
         handler: &mut impl Handler,
     ) -> Result<Millis, Rejection<'static>> {

@@ -1,9 +1,12 @@
 //! Decoding one segment of a compile log from its fragments, in order.
 
-use crate::Millis;
-use crate::coder::{Coder, EVEN, RangeDecoder};
-use crate::compile::{BLOCK_CONTENT, MAX_ENTRY, Model, decode_entry};
+use crate::coder::decode::RangeDecoder;
+use crate::coder::{Coder, EVEN};
+use crate::compile::entry::decode_entry;
+use crate::compile::model::Model;
+use crate::compile::{BLOCK_CONTENT, MAX_ENTRY};
 use crate::memory::{Buffer, Memory};
+use crate::time::Millis;
 
 /// Most bytes in a block: the largest entry, if it grows by a quarter in coding.
 const MAX_BLOCK: usize = MAX_ENTRY + MAX_ENTRY / 4;

@@ -1,15 +1,24 @@
 //! Everything that a receiver knows about one session.
 
+use super::decoder::Options;
+#[cfg(feature = "compile")]
+use super::fragments::Fragments;
+use super::handler::{Gap, Handler, Missing, Rejection};
 use super::pieces::Pieces;
 use super::samples::Samples;
-use super::tally::{Report, Tally};
-use super::{Gap, Handler, Missing, Moment, Options, Patience, Rejection};
 #[cfg(feature = "compile")]
-use super::{fragments::Fragments, segment::Deliver};
+use super::segment::Deliver;
+use super::tally::{Report, Tally};
+use super::{Moment, Patience};
 use crate::memory::Memory;
+use crate::record::Record;
+use crate::time::Millis;
+use crate::wire::catalog::{Catalog, Counts};
+use crate::wire::crc::CrcMask;
+use crate::wire::envelope::Envelope;
+use crate::wire::identity::{Epoch, MAX_NAME, Origin, SessionId, SpoolId};
 use crate::wire::packet::{Packet, Piece, SampleHead};
-use crate::wire::{Envelope, Guard};
-use crate::{Catalog, Counts, MAX_NAME, Millis, Origin, Record, SessionId, SpoolId};
+use crate::wire::protect::FrameProtector;
 
 /// An owned [`Origin`].
 pub(super) struct Identity {
@@ -26,7 +35,7 @@ impl Identity {
 
 pub(super) struct Session<M: Memory> {
     pub identity: Identity,
-    pub guard: Guard,
+    pub protector: FrameProtector,
     samples: Samples<M>,
     keyframe_pieces: Pieces<M>,
     record_pieces: Pieces<M>,
@@ -79,11 +88,11 @@ fn deliverer<'a, M: Memory>(
 }
 
 impl<M: Memory> Session<M> {
-    pub fn new(catalog: &Catalog<'_>, guard: Guard) -> Self {
+    pub fn new(catalog: &Catalog<'_>, protector: FrameProtector) -> Self {
         let Origin { node, session, spool } = catalog.origin;
         Self {
             identity: Identity { node: node.try_into().unwrap_or_default(), session, spool },
-            guard,
+            protector,
             samples: Samples::new(),
             keyframe_pieces: Pieces::new(),
             record_pieces: Pieces::new(),
@@ -99,25 +108,30 @@ impl<M: Memory> Session<M> {
     }
 
     /// The frame's epoch, if it is this session's.
-    pub fn open(&self, envelope: &Envelope<'_>, residue: u32, scratch: &mut [u8]) -> Option<u32> {
-        let mut opens = |&epoch: &u32| self.guard.open(envelope, residue, epoch, scratch);
+    pub fn verify(
+        &self,
+        envelope: &Envelope<'_>,
+        mask: Option<CrcMask>,
+        scratch: &mut [u8],
+    ) -> Option<Epoch> {
+        let opens = |&epoch: &Epoch| self.protector.verify(envelope, mask, epoch, scratch);
         match SampleHead::parse(envelope.packet) {
             Some((head, _)) => self.samples.epochs(head.device).find(opens),
-            None => opens(&0).then_some(0),
+            None => Some(Epoch::NONE).filter(opens),
         }
     }
 
-    pub fn holds_keyframe(&self, epoch: u32) -> bool {
-        self.samples.has_epoch(epoch) || self.keyframe_pieces.has_any_of(epoch)
+    pub fn holds_keyframe(&self, epoch: Epoch) -> bool {
+        self.samples.has_epoch(epoch) || self.keyframe_pieces.has_any_of(epoch.0)
     }
 
     pub fn lacks_keyframe(&self, piece: &Piece<'_>) -> bool {
-        !self.samples.has_epoch(piece.id) && !self.keyframe_pieces.contains(piece)
+        !self.samples.has_epoch(Epoch(piece.id)) && !self.keyframe_pieces.contains(piece)
     }
 
     pub fn apply(
         &mut self,
-        (packet, epoch): (&Packet<'_>, u32),
+        (packet, epoch): (&Packet<'_>, Epoch),
         now: Millis,
         options: Options,
         handler: &mut impl Handler,
@@ -164,11 +178,13 @@ impl<M: Memory> Session<M> {
 
     fn add_keyframe(&mut self, piece: &Piece<'_>) -> Result<(), Rejection<'static>> {
         if !self.lacks_keyframe(piece) {
-            self.samples.touch(piece.id);
+            self.samples.touch(Epoch(piece.id));
             return Ok(());
         }
         match self.keyframe_pieces.add(piece, &mut Default::default())? {
-            Some(whole) => self.samples.add_keyframe(piece.id, whole).ok_or(Rejection::Malformed),
+            Some(whole) => {
+                self.samples.add_keyframe(Epoch(piece.id), whole).ok_or(Rejection::Malformed)
+            }
             None => Ok(()),
         }
     }

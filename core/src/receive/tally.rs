@@ -1,9 +1,9 @@
 //! Which records of one kind have arrived: the source of both "each once" and exact gaps.
 
 use super::{Moment, Patience};
-use crate::Millis;
 use crate::memory::Memory;
 use crate::ranges::{self, Edge, Span};
+use crate::time::Millis;
 
 /// Most runs of records that are told apart. Beyond that, the oldest gap is given up for good.
 const MAX_SPANS: usize = 1024;

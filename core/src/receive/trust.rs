@@ -1,10 +1,15 @@
 //! Which sessions a decoder accepts, and opening the catalogs that start them.
 
-use super::Rejection;
+use super::handler::Rejection;
+use crate::wire::catalog::Catalog;
+use crate::wire::crc::CrcMask;
+use crate::wire::envelope::{Envelope, Form};
 #[cfg(feature = "seal")]
-use crate::NodeKey;
-use crate::wire::{Envelope, Guard};
-use crate::{Catalog, FORMAT_VERSION, Form, MAX_FRAME};
+use crate::wire::identity::Epoch;
+use crate::wire::protect::FrameProtector;
+#[cfg(feature = "seal")]
+use crate::wire::seal::NodeKey;
+use crate::wire::{FORMAT_VERSION, MAX_FRAME};
 
 /// The keys that a receiver has.
 #[cfg(feature = "seal")]
@@ -52,28 +57,28 @@ impl<'a> Trust<'a> {
 
     /// Takes a frame apart, if it is of a form that is accepted.
     pub(super) fn envelope<'f>(&self, frame: &'f [u8]) -> Result<Envelope<'f>, Rejection<'f>> {
-        match Envelope::parse(frame).filter(|_| frame.len() <= MAX_FRAME) {
+        match Envelope::parse(frame).ok().filter(|_| frame.len() <= MAX_FRAME) {
             Some(envelope) if envelope.form == Form::Sealed || self.unsealed => Ok(envelope),
             Some(_) => Err(Rejection::Unsealed),
             None => Err(Rejection::Unverified),
         }
     }
 
-    /// Checks a catalog, and returns the guard of its session.
+    /// Checks a catalog, and returns the protector of its session.
     pub(super) fn open_catalog<'f>(
         &self,
         envelope: &Envelope<'f>,
-        residue: u32,
+        mask: Option<CrcMask>,
         #[cfg_attr(not(feature = "seal"), expect(unused))] scratch: &mut [u8],
-    ) -> Result<Guard, Rejection<'f>> {
+    ) -> Result<FrameProtector, Rejection<'f>> {
         let sealed = envelope.form == Form::Sealed;
-        if !sealed && residue != 0 {
+        if !sealed && mask != Some(CrcMask::NONE) {
             return Err(Rejection::Unverified);
         }
         // A sealed catalog of a later version cannot be opened, but its tag tells it from noise.
         let origin = Catalog::parse_name(envelope.packet)
             .map(|(origin, _)| origin)
-            .filter(|origin| envelope.header.is_none_or(|(_, tag)| tag == origin.tag()));
+            .filter(|origin| envelope.header.is_none_or(|header| header.tag == origin.tag()));
         let origin = match (envelope.packet.get(1), origin) {
             (Some(&FORMAT_VERSION), Some(origin)) => origin,
             (Some(&newer), _) if newer > FORMAT_VERSION && (!sealed || origin.is_some()) => {
@@ -82,15 +87,17 @@ impl<'a> Trust<'a> {
             _ => return Err(Rejection::Unverified),
         };
         if !sealed {
-            return Ok(Guard::new(&origin, envelope.form));
+            return Ok(FrameProtector::new(&origin, envelope.form));
         }
         #[cfg(feature = "seal")]
         if let Some(keyring) = self.keys {
             let mut keys = (0..).map_while(|index| keyring.key(origin.node, index)).peekable();
             if keys.peek().is_some() {
-                let mut guards = keys.map(|key| Guard::sealed(&origin, &key));
-                let opens = |guard: &Guard| guard.open(envelope, residue, 0, scratch);
-                return guards.find(opens).ok_or(Rejection::WrongKey(origin.node));
+                let mut protectors = keys.map(|key| FrameProtector::sealed(&origin, &key));
+                let opens = |protector: &FrameProtector| {
+                    protector.verify(envelope, mask, Epoch::NONE, scratch)
+                };
+                return protectors.find(opens).ok_or(Rejection::WrongKey(origin.node));
             }
         }
         Err(Rejection::NoKey(origin.node))

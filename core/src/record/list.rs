@@ -4,7 +4,7 @@ use serde::ser::SerializeTuple;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::size;
-use crate::wire::Reader;
+use crate::wire::cursor::Reader;
 
 /// A list in a record: a slice when sending, and still encoded when received.
 #[derive(Clone, Copy, Debug)]

@@ -1,8 +1,9 @@
 //! A value as the models hold it, and the escape that codes any value in full.
 
 use super::step::MAX_DISTANCE;
-use crate::coder::{Coder, unzigzag, zigzag};
-use crate::{Absence, Value};
+use crate::coder::Coder;
+use crate::value::{Absence, Value};
+use crate::zigzag::{unzigzag, zigzag};
 
 /// A [`Value`] in nine bytes rather than sixteen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,9 @@
 //! A device's address and metrics, as each of its keyframes carries them.
 
-use crate::wire::{MAX_NAME, Put, Reader};
-use crate::{Error, MAX_METRICS, Metric};
+use crate::error::Error;
+use crate::metric::{MAX_METRICS, Metric};
+use crate::wire::cursor::{Put, Reader};
+use crate::wire::identity::MAX_NAME;
 
 /// Stands where the length of an address would, and is followed by its nine hex digits, packed.
 const BDF: u8 = 0xFF;
@@ -41,7 +43,7 @@ fn metrics(device: &impl Describe) -> impl Iterator<Item = Metric<'_>> {
 }
 
 /// The number of metrics, if the description is within every limit and `capacity`.
-pub(crate) fn check(device: &impl Describe, capacity: usize) -> Result<usize, Error> {
+pub(crate) fn check_description(device: &impl Describe, capacity: usize) -> Result<usize, Error> {
     let mut longest = device.address().len();
     let mut count = 0;
     for metric in metrics(device) {
@@ -56,7 +58,7 @@ pub(crate) fn check(device: &impl Describe, capacity: usize) -> Result<usize, Er
     if longest > MAX_NAME { Err(Error::NameTooLong) } else { Ok(count) }
 }
 
-pub(crate) fn write(device: &impl Describe, count: usize, out: &mut impl Put) {
+pub(crate) fn write_description(device: &impl Describe, count: usize, out: &mut impl Put) {
     match pack_bdf(device.address()) {
         Some(packed) => {
             out.put(BDF);

@@ -4,8 +4,8 @@ use super::cell::Cell;
 use super::channel::Predictor;
 use super::residual::ResidualKey;
 use super::step::Step;
-use crate::Millis;
-use crate::wire::{Put, Reader};
+use crate::time::Millis;
+use crate::wire::cursor::{Put, Reader};
 
 /// Steps that a channel's head byte can name, in 16ths. The next code is an explicit step.
 const COMMON_STEPS: [u16; 3] = [16, 10 * 16, 1000 * 16];

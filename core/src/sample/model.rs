@@ -7,8 +7,11 @@ use super::keyframe::{ChannelKey, Keyframe};
 use super::size::code_size;
 use super::step::Step;
 use super::timing::Timing;
-use crate::coder::{Chance, Coder, RangeDecoder};
-use crate::{Absence, MAX_METRICS, Millis, Value};
+use crate::coder::decode::RangeDecoder;
+use crate::coder::{Chance, Coder};
+use crate::metric::MAX_METRICS;
+use crate::time::Millis;
+use crate::value::{Absence, Value};
 
 /// Most bytes that ending a frame adds: its last flag, and the coder's ending.
 pub(crate) const MAX_CLOSING: usize = 3;

@@ -2,8 +2,9 @@
 
 use super::keyframe::Keyframe;
 use super::residual::{Past, Place, Residual};
-use crate::Millis;
-use crate::coder::{Chance, Coder, unzigzag, zigzag};
+use crate::coder::{Chance, Coder};
+use crate::time::Millis;
+use crate::zigzag::{unzigzag, zigzag};
 
 /// The chance that a time is too far off for the short path.
 const FAR: Chance = 16;

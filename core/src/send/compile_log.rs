@@ -1,13 +1,20 @@
 //! The compile log's encoder: entries into blocks, blocks into fragments, fragments into segments.
 
+use super::Sender;
 #[cfg(feature = "parity")]
 use super::parity_group::ParityGroup;
-use super::{Outlet, Sender};
-use crate::coder::{Coder, EVEN, RangeEncoder, RangeState};
-use crate::compile::{BLOCK_CONTENT, Model, encode_entry};
-use crate::wire::Put;
-use crate::wire::packet::{ENDS_BLOCK, FRAGMENT, STARTS_SEGMENT};
-use crate::{Entry, Error, Millis, Role, Sink};
+use super::session::Outlet;
+use crate::coder::encode::{RangeEncoder, RangeState};
+use crate::coder::{Coder, EVEN};
+use crate::compile::BLOCK_CONTENT;
+use crate::compile::entry::{Entry, encode_entry};
+use crate::compile::model::Model;
+use crate::error::Error;
+use crate::frame::{FrameSink, Role};
+use crate::time::Millis;
+use crate::wire::cursor::Put;
+use crate::wire::kind::FRAGMENT;
+use crate::wire::packet::{ENDS_BLOCK, STARTS_SEGMENT};
 
 /// A segment ends with the entry that brings it to this many bytes, or after this long.
 const SEGMENT_BYTES: usize = 64 * 1024;
@@ -119,7 +126,7 @@ impl<const FRAME: usize> Sender<FRAME> {
         log: &mut CompileLog<FRAME, ROWS>,
         now: Millis,
         at: Option<Millis>,
-        sink: &mut dyn Sink,
+        sink: &mut dyn FrameSink,
         write: impl FnOnce(&mut Entry<'_, '_>),
     ) -> Result<(), Error> {
         let waiting = u32::from(log.fragments.block_entries);
@@ -167,7 +174,7 @@ impl<const FRAME: usize> Sender<FRAME> {
         &mut self,
         log: &mut CompileLog<FRAME, ROWS>,
         now: Millis,
-        sink: &mut dyn Sink,
+        sink: &mut dyn FrameSink,
     ) -> Result<(), Error> {
         let mut outlet = self.session.outlet(now, sink);
         log.end_block(&mut outlet);
@@ -225,7 +232,7 @@ impl<const FRAME: usize, const ROWS: usize> FragmentWriter<'_, '_, FRAME, ROWS> 
         let Fragments { buffer, len, number, flags, .. } = self.fragments;
         #[cfg(feature = "parity")]
         {
-            let header = self.outlet.session.guard.form.header_len();
+            let header = self.outlet.session.protector.form.header_len();
             let bytes = buffer.get(header + self.fragments.head..header + *len).unwrap_or_default();
             self.fragments.parity.add(*number, *flags, bytes);
         }

@@ -1,9 +1,11 @@
 //! How a session is set up.
 
+use crate::sample::MAX_BATCH;
+use crate::wire::envelope::Form;
+use crate::wire::identity::Origin;
+use crate::wire::protect::FrameProtector;
 #[cfg(feature = "seal")]
-use crate::NodeKey;
-use crate::wire::Guard;
-use crate::{Form, MAX_BATCH, Origin};
+use crate::wire::seal::NodeKey;
 
 /// How a [`Sender`](crate::Sender) is set up.
 #[derive(Clone, Copy, Debug)]
@@ -66,11 +68,11 @@ impl<'a> Config<'a> {
         Self { key: Some(key), ..self }
     }
 
-    pub(super) fn guard(&self) -> Guard {
+    pub(super) fn protector(&self) -> FrameProtector {
         #[cfg(feature = "seal")]
         if let Some(key) = self.key {
-            return Guard::sealed(&self.origin, key);
+            return FrameProtector::sealed(&self.origin, key);
         }
-        Guard::new(&self.origin, if self.tagged { Form::Tagged } else { Form::Bare })
+        FrameProtector::new(&self.origin, if self.tagged { Form::Tagged } else { Form::Bare })
     }
 }

@@ -1,15 +1,23 @@
 //! One device's encoder: its open frame, and when to start a new keyframe.
 
-use super::Outlet;
-use super::session::{self, REPEAT_FRAMES};
-use crate::coder::{Coder, RangeEncoder, RangeState};
-use crate::sample::{
-    Cell, Channel, ChannelKey, FROZEN, FrameModel, Keyframe, Learner, MAX_CLOSING, Neighbour,
-    PeriodLearner, check_description, write_description,
-};
-use crate::wire::packet::{KEYFRAME, Piece, SampleHead};
-use crate::wire::{Put, Writer};
-use crate::{Describe, Error, Millis, Role, Value};
+use super::session::{self, Outlet, REPEAT_FRAMES};
+use crate::coder::Coder;
+use crate::coder::encode::{RangeEncoder, RangeState};
+use crate::error::Error;
+use crate::frame::Role;
+use crate::sample::cell::Cell;
+use crate::sample::channel::{Channel, Neighbour};
+use crate::sample::description::{Describe, check_description, write_description};
+use crate::sample::keyframe::{ChannelKey, Keyframe};
+use crate::sample::learn::Learner;
+use crate::sample::model::{FrameModel, MAX_CLOSING};
+use crate::sample::odds::FROZEN;
+use crate::sample::timing::PeriodLearner;
+use crate::time::Millis;
+use crate::value::Value;
+use crate::wire::cursor::{Put, Writer};
+use crate::wire::kind::KEYFRAME;
+use crate::wire::packet::{Piece, SampleHead};
 
 /// A keyframe is replaced early once the encoder has seen this many times more samples than when
 /// it was made, because by then it knows much more.

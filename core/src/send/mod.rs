@@ -14,14 +14,20 @@ pub use compile_log::CompileLog;
 pub use config::Config;
 pub use device::Device;
 use pieces::Pieces;
-use session::{Outlet, Session};
+use session::Session;
 
-use crate::record::{self, MAX_RECORD};
-use crate::{Anchor, Describe, Error, MAX_DEVICES, Millis, Origin, Record, Sink, Value};
+use crate::error::Error;
+use crate::frame::FrameSink;
+use crate::record::{self, MAX_RECORD, Record};
+use crate::sample::MAX_DEVICES;
+use crate::sample::description::Describe;
+use crate::time::{Anchor, Millis};
+use crate::value::Value;
+use crate::wire::identity::Origin;
 
 /// Turns one session's records into frames of at most `FRAME` bytes.
 ///
-/// It does no I/O and reads no clock: each call takes the time and a [`Sink`]. The state of each
+/// It does no I/O and reads no clock: each call takes the time and a [`FrameSink`]. The state of each
 /// [`Device`] and of the compile log stays with the caller, who pays only for what is used.
 pub struct Sender<const FRAME: usize = 256> {
     session: Session,
@@ -63,7 +69,7 @@ impl<const FRAME: usize> Sender<FRAME> {
         device: &mut Device<D, METRICS, FRAME>,
         now: Millis,
         values: &[Value],
-        sink: &mut dyn Sink,
+        sink: &mut dyn FrameSink,
     ) -> Result<(), Error> {
         self.sample_at(device, now, now, values, sink)
     }
@@ -75,7 +81,7 @@ impl<const FRAME: usize> Sender<FRAME> {
         now: Millis,
         at: Millis,
         values: &[Value],
-        sink: &mut dyn Sink,
+        sink: &mut dyn FrameSink,
     ) -> Result<(), Error> {
         self.attach(device)?;
         let mut outlet = self.session.outlet(now, sink);
@@ -88,7 +94,7 @@ impl<const FRAME: usize> Sender<FRAME> {
         &mut self,
         device: &mut Device<D, METRICS, FRAME>,
         now: Millis,
-        sink: &mut dyn Sink,
+        sink: &mut dyn FrameSink,
     ) -> Result<(), Error> {
         let mut outlet = self.session.outlet(now, sink);
         device.flush(&mut outlet);
@@ -101,7 +107,7 @@ impl<const FRAME: usize> Sender<FRAME> {
         &mut self,
         device: &mut Device<D, METRICS, FRAME>,
         now: Millis,
-        sink: &mut dyn Sink,
+        sink: &mut dyn FrameSink,
     ) -> Result<(), Error> {
         let mut outlet = self.session.outlet(now, sink);
         device.retire(&mut outlet);
@@ -114,7 +120,7 @@ impl<const FRAME: usize> Sender<FRAME> {
         now: Millis,
         at: Millis,
         record: &Record<'_>,
-        sink: &mut dyn Sink,
+        sink: &mut dyn FrameSink,
     ) -> Result<(), Error> {
         let index = session::take(&mut self.session.counts.records)?;
         let timed = (at.0, record);
@@ -130,7 +136,7 @@ impl<const FRAME: usize> Sender<FRAME> {
     }
 
     /// Sends the catalog now. Otherwise it goes out by itself whenever it is due.
-    pub fn announce(&mut self, now: Millis, sink: &mut dyn Sink) -> Result<(), Error> {
+    pub fn announce(&mut self, now: Millis, sink: &mut dyn FrameSink) -> Result<(), Error> {
         let mut outlet = self.session.outlet(now, sink);
         outlet.catalog(false);
         outlet.finish()
@@ -138,7 +144,7 @@ impl<const FRAME: usize> Sender<FRAME> {
 
     /// Ends the session with its final counts, so that a missing tail is reported exactly.
     /// Send nothing afterwards but floors.
-    pub fn close(&mut self, now: Millis, sink: &mut dyn Sink) -> Result<(), Error> {
+    pub fn close(&mut self, now: Millis, sink: &mut dyn FrameSink) -> Result<(), Error> {
         let mut outlet = self.session.outlet(now, sink);
         outlet.catalog(true);
         outlet.finish()
@@ -148,12 +154,18 @@ impl<const FRAME: usize> Sender<FRAME> {
 #[cfg(feature = "ack")]
 impl<const FRAME: usize> Sender<FRAME> {
     /// Tells the collector that no spooled frame below `floor` will be sent any more.
-    pub fn floor(&mut self, now: Millis, floor: u64, sink: &mut dyn Sink) -> Result<(), Error> {
-        use crate::wire::{Put, packet};
+    pub fn floor(
+        &mut self,
+        now: Millis,
+        floor: u64,
+        sink: &mut dyn FrameSink,
+    ) -> Result<(), Error> {
+        use crate::wire::cursor::Put;
+        use crate::wire::kind;
         let mut outlet = self.session.outlet(now, sink);
         let mut buffer = [0; 40];
         let mut writer = outlet.writer(&mut buffer, 0);
-        writer.put(packet::FLOOR);
+        writer.put(kind::FLOOR);
         writer.put_varint(floor);
         let len = writer.len();
         outlet.send(&mut buffer, len, crate::Role::Floor(floor), 0);
@@ -162,6 +174,6 @@ impl<const FRAME: usize> Sender<FRAME> {
 
     /// Reads a frame from the collector, if it is an authentic acknowledgement for this session.
     pub fn read_ack<'a>(&self, frame: &'a [u8]) -> Option<crate::delivery::Ack<'a>> {
-        crate::delivery::Ack::open(&self.session.guard, frame)
+        crate::delivery::Ack::open(&self.session.protector, frame)
     }
 }

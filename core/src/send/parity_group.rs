@@ -1,9 +1,11 @@
 //! Collecting parity over the compile log's fragments, and sending it.
 
-use super::Outlet;
+use super::session::Outlet;
 use crate::compile::parity::{MAX_GROUP, SHARD_HEAD, fold};
-use crate::wire::{Put, packet};
-use crate::{Error, Role};
+use crate::error::Error;
+use crate::frame::Role;
+use crate::wire::cursor::Put;
+use crate::wire::kind;
 
 /// A group that is flushed early still gets this many rows.
 const MIN_ROWS: usize = 2;
@@ -71,7 +73,7 @@ impl<const FRAME: usize, const ROWS: usize> ParityGroup<FRAME, ROWS> {
         }
         for (row, sum) in self.rows.iter().take(self.rows_for(self.count)).enumerate() {
             let mut writer = outlet.writer(buffer, 0);
-            writer.put(packet::PARITY);
+            writer.put(kind::PARITY);
             writer.put_varint(self.first.into());
             writer.put_all(&[self.count, row as u8]);
             writer.put_all(sum.get(..self.width).unwrap_or_default());

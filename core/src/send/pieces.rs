@@ -1,9 +1,10 @@
 //! Cutting a control record into frames while it is being written.
 
-use super::Outlet;
-use crate::Role;
-use crate::wire::Put;
-use crate::wire::packet::{self, Piece};
+use super::session::Outlet;
+use crate::frame::Role;
+use crate::wire::cursor::Put;
+use crate::wire::kind;
+use crate::wire::packet::Piece;
 
 pub(super) struct Pieces<'a, 'o> {
     outlet: &'a mut Outlet<'o>,
@@ -23,7 +24,7 @@ impl<'a, 'o> Pieces<'a, 'o> {
     fn write_head(&mut self, last: bool) -> usize {
         let mut writer = self.outlet.writer(self.buffer, 0);
         Piece { id: self.index, part: self.part, last, bytes: &[] }
-            .write_head(packet::RECORD, &mut writer);
+            .write_head(kind::RECORD, &mut writer);
         writer.len()
     }
 

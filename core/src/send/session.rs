@@ -1,11 +1,15 @@
 //! Numbering, closing and handing over a session's frames, and repeating its catalog.
 
-use super::Config;
-use crate::wire::{Guard, Writer};
-use crate::{
-    Anchor, Catalog, Counts, Error, Form, Frame, MAX_COUNTER, MAX_FRAME, MAX_NAME, MIN_FRAME,
-    MIN_SEALED_FRAME, Millis, Origin, Role, SessionId, Sink, SpoolId,
-};
+use super::config::Config;
+use crate::error::Error;
+use crate::frame::{Frame, FrameSink, Role};
+use crate::time::{Anchor, Millis};
+use crate::wire::catalog::{Catalog, Counts};
+use crate::wire::cursor::Writer;
+use crate::wire::envelope::{Form, MAX_COUNTER};
+use crate::wire::identity::{Epoch, MAX_NAME, Origin, SessionId, SpoolId};
+use crate::wire::protect::FrameProtector;
+use crate::wire::{MAX_FRAME, MIN_FRAME, MIN_SEALED_FRAME};
 
 /// Frames between catalogs, and sample frames between keyframes. With the frame in which a
 /// listener joins, that keeps its wait within 64.
@@ -26,7 +30,7 @@ pub(super) struct Session {
     id: SessionId,
     spool: Option<SpoolId>,
     anchor: Option<Anchor>,
-    pub guard: Guard,
+    pub protector: FrameProtector,
     pub counts: Counts,
     /// The last epoch that was handed out. The first is 1.
     pub epoch: u32,
@@ -44,14 +48,15 @@ pub(super) struct Session {
 impl Session {
     #[inline(always)]
     pub fn new(config: &Config<'_>, buffer: usize) -> Result<Self, Error> {
-        let (origin, guard) = (config.origin, config.guard());
+        let (origin, protector) = (config.origin, config.protector());
         let size = config.frame_size.unwrap_or(buffer);
-        let least = if guard.form == Form::Sealed { MIN_SEALED_FRAME } else { MIN_FRAME };
+        let least = if protector.form == Form::Sealed { MIN_SEALED_FRAME } else { MIN_FRAME };
         if size < least || size > buffer.min(MAX_FRAME) {
             return Err(Error::FrameSize);
         }
         // COBS adds a byte, and one more for each full 254. Then comes the delimiter.
-        let room = size - 2 - (size - 2) / 255 - guard.form.header_len() - guard.form.check_len();
+        let room =
+            size - 2 - (size - 2) / 255 - protector.form.header_len() - protector.form.check_len();
         if origin.node.len() <= MAX_NAME && Catalog::max_len(&origin) > room {
             return Err(Error::NodeNameTooLong);
         }
@@ -60,7 +65,7 @@ impl Session {
             id: origin.session,
             spool: origin.spool,
             anchor: None,
-            guard,
+            protector,
             counts: Counts::default(),
             epoch: 0,
             counter: 0,
@@ -88,7 +93,7 @@ impl Session {
         }
     }
 
-    pub fn outlet<'a>(&'a mut self, now: Millis, sink: &'a mut dyn Sink) -> Outlet<'a> {
+    pub fn outlet<'a>(&'a mut self, now: Millis, sink: &'a mut dyn FrameSink) -> Outlet<'a> {
         Outlet { session: self, now, sink, urgent: false, failure: None }
     }
 }
@@ -108,7 +113,7 @@ pub(super) struct Outlet<'a> {
     pub session: &'a mut Session,
     pub now: Millis,
     pub urgent: bool,
-    sink: &'a mut dyn Sink,
+    sink: &'a mut dyn FrameSink,
     failure: Option<Error>,
 }
 
@@ -131,7 +136,7 @@ impl Outlet<'_> {
     /// A writer for the packet in a frame buffer, of which `len` bytes are there already.
     #[inline(always)]
     pub fn writer<'b>(&self, buffer: &'b mut [u8], len: usize) -> Writer<'b> {
-        let header = self.session.guard.form.header_len();
+        let header = self.session.protector.form.header_len();
         Writer::resume(buffer.get_mut(header..).unwrap_or_default(), len)
     }
 
@@ -179,13 +184,14 @@ impl Outlet<'_> {
     /// Sends a packet that does not count towards the next catalog.
     #[inline(never)]
     pub fn hand_over(&mut self, buffer: &mut [u8], len: usize, role: Role, records: u16) {
-        let Session { guard, counter, .. } = &mut *self.session;
-        let end = guard.form.header_len() + len + guard.form.check_len();
+        let Session { protector, counter, .. } = &mut *self.session;
+        let end = protector.form.header_len() + len + protector.form.check_len();
         let result = match buffer.get_mut(..end) {
-            _ if guard.form != Form::Bare && *counter > MAX_COUNTER => Err(Error::Exhausted),
+            _ if protector.form != Form::Bare && *counter > MAX_COUNTER => Err(Error::Exhausted),
             Some(bytes) => {
-                let epoch = if let Role::Samples { epoch } = role { epoch } else { 0 };
-                guard.close(bytes, *counter, epoch);
+                let epoch =
+                    if let Role::Samples { epoch } = role { Epoch(epoch) } else { Epoch::NONE };
+                protector.protect(bytes, *counter, epoch);
                 let frame = Frame { bytes, counter: *counter, role, records, urgent: self.urgent };
                 *counter = counter.wrapping_add(1);
                 self.sink.send(frame).map_err(Error::Link)

@@ -1,7 +1,9 @@
 //! The catalog: the packet that introduces a session, and repeats so that listeners can join.
 
-use super::{FORMAT_VERSION, MAX_NAME, Origin, Put, Reader, SessionId, SpoolId, packet};
-use crate::{Anchor, Clock, Millis};
+use super::cursor::{Put, Reader};
+use super::identity::{MAX_NAME, Origin, SessionId, SpoolId};
+use super::{FORMAT_VERSION, kind};
+use crate::time::{Anchor, Clock, Millis};
 
 const CLOCK: u8 = 0x03;
 const SPOOLED: u8 = 0x04;
@@ -47,7 +49,7 @@ impl<'a> Catalog<'a> {
     }
 
     pub(crate) fn write(&self, out: &mut impl Put) {
-        out.put_all(&[packet::CATALOG, FORMAT_VERSION]);
+        out.put_all(&[kind::CATALOG, FORMAT_VERSION]);
         out.put_all(&self.origin.session.0.to_le_bytes());
         out.put_str(self.origin.node);
         let clock = self.anchor.map_or(0, |anchor| anchor.clock as u8 + 1);
@@ -70,7 +72,7 @@ impl<'a> Catalog<'a> {
     /// same in every version.
     pub(crate) fn parse_name(packet: &'a [u8]) -> Option<(Origin<'a>, Reader<'a>)> {
         let mut reader = Reader(packet);
-        reader.array().filter(|&[kind, _version]| kind == packet::CATALOG)?;
+        reader.array().filter(|&[kind, _version]| kind == kind::CATALOG)?;
         let session = SessionId(u64::from_le_bytes(reader.array()?));
         let node = reader.str().filter(|node| node.len() <= MAX_NAME)?;
         Some((Origin::new(node, session), reader))

@@ -1,6 +1,6 @@
 //! Reading and writing bytes and varints without a panic.
 
-use crate::coder::{unzigzag, zigzag};
+use crate::zigzag::{unzigzag, zigzag};
 
 /// Somewhere to put bytes.
 pub(crate) trait Put {

@@ -1,81 +1,155 @@
-//! A frame's envelope: the optional tagged header before its packet, and the check behind it.
+//! A frame's envelope: the optional header before its packet, and the check after it.
+//!
+//! ```text
+//! bare                                       | packet | CRC (4)  |
+//! tagged   | control (4) | session tag (4)   | packet | CRC (4)  |
+//! sealed   | control (4) | session tag (4)   | packet | MAC (16) |
+//! ```
 
-use super::packet;
-#[cfg(feature = "seal")]
-use super::seal::{NodeKey, SessionKeys};
-use super::{Catalog, Origin, Tag, crc32c};
+use super::crc::{CrcMask, crc32c};
+use super::identity::SessionTag;
+use super::kind;
+
+/// Where each field of the header lies.
+mod field {
+    use core::ops::Range;
+
+    /// A big-endian word whose bits are given in [`control`](super::control).
+    pub const CONTROL: Range<usize> = 0..4;
+    /// The session's tag, little-endian.
+    pub const SESSION_TAG: Range<usize> = 4..8;
+}
+
+/// The bits of the header's control word.
+mod control {
+    /// Bits 31 and 30 are `01` in a header. No packet starts that way.
+    pub const MARKER_BITS: u32 = 0b11 << 30;
+    pub const MARKER: u32 = 0b01 << 30;
+    /// Bit 29 is set if the frame is sealed.
+    pub const SEALED: u32 = 1 << 29;
+    /// Bits 28 to 0 hold the frame counter.
+    pub const COUNTER_BITS: u32 = (1 << 29) - 1;
+}
+
+pub(crate) const HEADER_LEN: usize = field::SESSION_TAG.end;
+pub(crate) const CRC_LEN: usize = 4;
+/// The length of the Poly1305 message authentication code that ends a sealed frame.
+pub(crate) const MAC_LEN: usize = 16;
 
 /// The highest frame counter of a tagged session: 17 years at one frame per second.
-pub const MAX_COUNTER: u32 = (1 << 29) - 1;
-
-const MARKER_MASK: u32 = 0xC000_0000;
-const TAGGED: u32 = 0x4000_0000;
-const SEALED: u32 = 0x2000_0000;
+pub const MAX_COUNTER: u32 = control::COUNTER_BITS;
 
 /// How a session's frames are wrapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Form {
-    /// Packet and CRC, for a byte stream with one sender.
+    /// A packet and its CRC, for a byte stream with one sender.
     Bare,
-    /// With a counter and a tag in front, for datagrams and spools.
+    /// A header with a counter and a session tag comes first, for datagrams and spools.
     Tagged,
-    /// Tagged and encrypted, with an AEAD tag in place of the CRC.
+    /// The frame has a header, is encrypted, and ends in a MAC instead of a CRC.
     Sealed,
 }
 
 impl Form {
     /// Bytes in front of the packet.
     pub const fn header_len(self) -> usize {
-        if matches!(self, Self::Bare) { 0 } else { 8 }
+        if matches!(self, Self::Bare) { 0 } else { HEADER_LEN }
     }
 
     /// Bytes behind the packet.
     pub const fn check_len(self) -> usize {
-        if matches!(self, Self::Sealed) { 16 } else { 4 }
+        if matches!(self, Self::Sealed) { MAC_LEN } else { CRC_LEN }
     }
 }
 
-/// The tag of a frame that has one. Nothing is checked: it only says where to try the frame.
-pub fn peek_tag(frame: &[u8]) -> Option<Tag> {
-    Envelope::parse(frame).and_then(|envelope| envelope.header).map(|(_, tag)| tag)
+/// The session tag of a frame that has one. Nothing is checked, so it only says which session to try.
+pub fn peek_tag(frame: &[u8]) -> Option<SessionTag> {
+    Some(Envelope::parse(frame).ok()?.header?.tag)
 }
 
 /// Whether a frame looks like a catalog, for a quick first pass over a file. Nothing is checked.
 pub fn peek_catalog(frame: &[u8]) -> bool {
-    Envelope::parse(frame).is_some_and(|envelope| envelope.packet[0] == packet::CATALOG)
+    Envelope::parse(frame).is_ok_and(|envelope| envelope.kind == kind::CATALOG)
 }
 
-/// A received frame, taken apart but not yet checked.
-#[derive(Clone, Copy, Debug)]
+/// Why some bytes are not a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum EnvelopeError {
+    /// They are too short for the header and the check of their form.
+    Truncated,
+    /// Nothing lies between the header and the check.
+    EmptyPacket,
+}
+
+/// The header of a tagged or sealed frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Header {
+    pub sealed: bool,
+    /// The frame's number within its session, at most [`MAX_COUNTER`].
+    pub counter: u32,
+    pub tag: SessionTag,
+}
+
+impl Header {
+    /// Reads the header at the start of a frame. A bare frame has none.
+    fn parse(frame: &[u8]) -> Result<Option<Self>, EnvelopeError> {
+        let word = |field: core::ops::Range<usize>| {
+            frame.get(field).and_then(|bytes| bytes.try_into().ok()).ok_or(EnvelopeError::Truncated)
+        };
+        let control = u32::from_be_bytes(word(field::CONTROL)?);
+        if control & control::MARKER_BITS != control::MARKER {
+            return Ok(None);
+        }
+        Ok(Some(Self {
+            sealed: control & control::SEALED != 0,
+            counter: control & control::COUNTER_BITS,
+            tag: SessionTag(u32::from_le_bytes(word(field::SESSION_TAG)?)),
+        }))
+    }
+
+    pub fn write(self, bytes: &mut [u8; HEADER_LEN]) {
+        let sealed = if self.sealed { control::SEALED } else { 0 };
+        let control = control::MARKER | sealed | self.counter;
+        bytes[field::CONTROL].copy_from_slice(&control.to_be_bytes());
+        bytes[field::SESSION_TAG].copy_from_slice(&self.tag.0.to_le_bytes());
+    }
+}
+
+/// A received frame that was taken apart, but not yet checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Envelope<'a> {
     pub form: Form,
-    /// Counter and tag.
-    pub header: Option<(u32, Tag)>,
-    /// Never empty. If sealed, only its first [`packet::clear_len`] bytes are readable.
+    pub header: Option<Header>,
+    /// The packet's first byte, which is readable in every form.
+    pub kind: u8,
+    /// The whole packet. In a sealed frame, all but its clear part is still encrypted.
     pub packet: &'a [u8],
-    /// Header and packet.
-    covered: &'a [u8],
-    check: &'a [u8],
+    /// The bytes that the check covers: the header and the packet.
+    pub covered: &'a [u8],
+    /// The CRC or the MAC.
+    pub check: &'a [u8],
 }
 
 impl<'a> Envelope<'a> {
-    pub fn parse(frame: &'a [u8]) -> Option<Self> {
-        let word = u32::from_be_bytes(*frame.first_chunk()?);
-        let (form, header) = if word & MARKER_MASK == TAGGED {
-            let tag = Tag(u32::from_le_bytes(*frame.get(4..)?.first_chunk()?));
-            let form = if word & SEALED == 0 { Form::Tagged } else { Form::Sealed };
-            (form, Some((word & MAX_COUNTER, tag)))
-        } else {
-            (Form::Bare, None)
+    pub fn parse(frame: &'a [u8]) -> Result<Self, EnvelopeError> {
+        let header = Header::parse(frame)?;
+        let form = match header {
+            None => Form::Bare,
+            Some(Header { sealed: false, .. }) => Form::Tagged,
+            Some(Header { sealed: true, .. }) => Form::Sealed,
         };
-        let (covered, check) = frame.split_at(frame.len().checked_sub(form.check_len())?);
-        let packet = covered.get(form.header_len()..).filter(|packet| !packet.is_empty())?;
-        Some(Self { form, header, packet, covered, check })
+        let check_start =
+            frame.len().checked_sub(form.check_len()).ok_or(EnvelopeError::Truncated)?;
+        let (covered, check) = frame.split_at(check_start);
+        let packet = covered.get(form.header_len()..).ok_or(EnvelopeError::Truncated)?;
+        let kind = *packet.first().ok_or(EnvelopeError::EmptyPacket)?;
+        Ok(Self { form, header, kind, packet, covered, check })
     }
 
-    /// The packet, once [`Guard::open`] has accepted the frame with this `scratch`.
+    /// The readable packet of a frame that has passed its check. Checking a sealed frame leaves it
+    /// decrypted in `scratch`.
     pub fn plain_packet<'s>(&self, scratch: &'s [u8]) -> &'s [u8]
     where
         'a: 's,
@@ -84,87 +158,11 @@ impl<'a> Envelope<'a> {
         decrypted.filter(|_| self.form == Form::Sealed).unwrap_or(self.packet)
     }
 
-    /// The salt that an unsealed frame was checked with, if it is undamaged.
-    pub fn residue(&self) -> u32 {
-        crc32c(self.covered) ^ self.check.first_chunk().map_or(0, |&crc| u32::from_le_bytes(crc))
-    }
-}
-
-/// What one session needs to close its frames and to open them again.
-#[derive(Clone)]
-pub(crate) struct Guard {
-    pub form: Form,
-    pub tag: Tag,
-    salt: u32,
-    #[cfg(feature = "seal")]
-    pub keys: Option<SessionKeys>,
-}
-
-impl Guard {
-    pub fn new(origin: &Origin<'_>, form: Form) -> Self {
-        let digest = origin.digest();
-        Self {
-            form,
-            tag: Tag(digest as u32),
-            salt: (digest >> 32) as u32,
-            #[cfg(feature = "seal")]
-            keys: None,
-        }
-    }
-
-    #[cfg(feature = "seal")]
-    pub fn sealed(origin: &Origin<'_>, key: &NodeKey) -> Self {
-        Self { keys: Some(key.for_session(origin.session)), ..Self::new(origin, Form::Sealed) }
-    }
-
-    /// What is XORed into the CRC. A catalog has to check out before its session is known.
-    pub fn salt(&self, kind: u8, epoch: u32) -> u32 {
-        if kind == packet::CATALOG { 0 } else { self.salt ^ epoch.wrapping_mul(0x9E37_79B1) }
-    }
-
-    /// Fills in header and check around the packet that stands in `frame`.
+    /// The mask that the sender put on the CRC, if the frame is undamaged. A sealed frame has none.
     ///
-    /// `epoch` names the keyframe of a sample packet, and is 0 for any other.
-    pub fn close(&self, frame: &mut [u8], counter: u32, epoch: u32) {
-        if let (Form::Tagged | Form::Sealed, Some(header)) = (self.form, frame.first_chunk_mut()) {
-            let word = TAGGED | if self.form == Form::Sealed { SEALED } else { 0 } | counter;
-            *header = (u64::from(self.tag.0) << 32 | u64::from(word.swap_bytes())).to_le_bytes();
-        }
-        #[cfg(feature = "seal")]
-        if let Some(keys) = &self.keys {
-            return keys.seal(frame, counter, epoch);
-        }
-        if let Some((covered, check)) = frame.split_last_chunk_mut() {
-            let kind = covered.get(self.form.header_len()).copied().unwrap_or(0);
-            *check = (crc32c(covered) ^ self.salt(kind, epoch)).to_le_bytes();
-        }
-    }
-
-    /// Whether this session sent the frame, under that epoch. `residue` is the envelope's. A sealed
-    /// frame is left decrypted in `scratch`.
-    pub fn open(
-        &self,
-        envelope: &Envelope<'_>,
-        residue: u32,
-        epoch: u32,
-        #[cfg_attr(not(feature = "seal"), expect(unused))] scratch: &mut [u8],
-    ) -> bool {
-        if envelope.form != self.form || envelope.header.is_some_and(|(_, tag)| tag != self.tag) {
-            return false;
-        }
-        #[cfg(feature = "seal")]
-        if let (Some(keys), Some((counter, _))) = (&self.keys, envelope.header) {
-            return keys.open(envelope.covered, envelope.check, counter, epoch, scratch).is_some();
-        }
-        let kind = envelope.packet[0];
-        let is_ours =
-            |(origin, _): (Origin<'_>, _)| Self::new(&origin, self.form).id() == self.id();
-        residue == self.salt(kind, epoch)
-            && (kind != packet::CATALOG
-                || Catalog::parse_name(envelope.packet).is_some_and(is_ours))
-    }
-
-    fn id(&self) -> (Tag, u32) {
-        (self.tag, self.salt)
+    /// A receiver computes this once, and compares it with the mask of each session and epoch.
+    pub fn crc_mask(&self) -> Option<CrcMask> {
+        let crc = u32::from_le_bytes(self.check.try_into().ok()?);
+        Some(CrcMask(crc32c(self.covered) ^ crc))
     }
 }

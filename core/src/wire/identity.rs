@@ -5,23 +5,51 @@ pub const MAX_NAME: usize = 64;
 
 /// Tells one run of a sender from all its others. Take it from a random source or a boot counter.
 ///
-/// With a key, a repeated id repeats nonces, which gives away the frames of both sessions.
+/// A sealed session must never reuse an id: that repeats nonces, which reveals the frames of both
+/// sessions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct SessionId(pub u64);
 
-/// A hash of node and session that sorts frames by sender. Two senders can share one.
+/// A short hash of node and session, by which a receiver sorts frames. Two sessions can share one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct Tag(pub u32);
+pub struct SessionTag(pub u32);
+
+/// A 64-bit hash of a node's name and a session id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct SessionDigest(u64);
+
+impl SessionDigest {
+    /// The low half, which is sent in each frame's header.
+    pub fn tag(self) -> SessionTag {
+        SessionTag(self.0 as u32)
+    }
+
+    /// The high half. It is never sent but masks each CRC, so that the CRC tells apart two sessions
+    /// whose tags collide.
+    pub fn high_half(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
+
+/// The number of a keyframe within its session, from 1. A sample packet can be checked and decoded
+/// only under the epoch of its keyframe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Epoch(pub u32);
+
+impl Epoch {
+    /// The epoch under which all packets but sample packets are checked. No keyframe has it.
+    pub const NONE: Self = Self(0);
+}
 
 /// A session's place in the life of a spool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct SpoolId {
-    /// Chosen at random when the spool is created.
+    /// A number that is chosen at random when the spool is created.
     pub generation: u64,
-    /// Rises with each session of that generation.
+    /// A count that rises with each session of that generation.
     pub boot: u32,
 }
 
@@ -41,7 +69,7 @@ pub struct Origin<'a> {
     pub node: &'a str,
     /// The session.
     pub session: SessionId,
-    /// Present if the sender keeps its frames until they are acknowledged.
+    /// The spool, if the sender keeps its frames until they are acknowledged.
     pub spool: Option<SpoolId>,
 }
 
@@ -58,14 +86,13 @@ impl<'a> Origin<'a> {
     }
 
     /// The tag on this session's frames.
-    pub fn tag(&self) -> Tag {
-        Tag(self.digest() as u32)
+    pub fn tag(&self) -> SessionTag {
+        self.digest().tag()
     }
 
-    /// FNV-1a over session and name, then mixed so that neighbouring boot counters share nothing.
-    /// The low half is the tag and the high half salts the check, so that it tells apart senders
-    /// whose tags collide.
-    pub(crate) fn digest(&self) -> u64 {
+    /// Hashes the session id and the node's name with FNV-1a. A final mix makes the digests of
+    /// consecutive boot counts unrelated.
+    pub(crate) fn digest(&self) -> SessionDigest {
         let mut hash = 0xCBF2_9CE4_8422_2325_u64;
         for part in [&self.session.0.to_le_bytes(), self.node.as_bytes()] {
             for &byte in part {
@@ -73,6 +100,6 @@ impl<'a> Origin<'a> {
             }
         }
         hash = (hash ^ hash >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        hash ^ hash >> 29
+        SessionDigest(hash ^ hash >> 29)
     }
 }

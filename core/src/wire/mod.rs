@@ -2,27 +2,18 @@
 //!
 //! `docs/wire-format.md` specifies them. No parser here panics, whatever its input.
 
-mod catalog;
-mod crc;
-mod cursor;
-mod deframe;
-mod envelope;
-mod identity;
+pub(crate) mod catalog;
+pub(crate) mod crc;
+pub(crate) mod cursor;
+pub(crate) mod deframe;
+pub(crate) mod envelope;
+pub(crate) mod identity;
+pub(crate) mod kind;
 pub(crate) mod packet;
+pub(crate) mod protect;
 #[cfg(feature = "seal")]
-mod seal;
-mod stream;
-
-pub use catalog::{Catalog, Counts};
-pub(crate) use crc::crc32c;
-pub(crate) use cursor::{Put, Reader, Writer};
-pub use deframe::{Deframer, Scan};
-pub(crate) use envelope::{Envelope, Guard};
-pub use envelope::{Form, MAX_COUNTER, peek_catalog, peek_tag};
-pub use identity::{MAX_NAME, Origin, SessionId, SpoolId, Tag};
-#[cfg(feature = "seal")]
-pub use seal::{FleetKey, NodeKey};
-pub use stream::{Queue, Stream};
+pub(crate) mod seal;
+pub(crate) mod stream;
 
 /// The version of the wire format, to which the coders' constants belong.
 pub const FORMAT_VERSION: u8 = 1;

@@ -1,19 +1,10 @@
 //! The kinds of packet, and the head of each.
 
-use super::{Catalog, Put, Reader};
-use crate::Role;
-
-pub const CATALOG: u8 = 0x01;
-pub const KEYFRAME: u8 = 0x02;
-pub const RECORD: u8 = 0x03;
-/// With [`STARTS_SEGMENT`] and [`ENDS_BLOCK`] in its low bits.
-pub const FRAGMENT: u8 = 0x04;
-pub const PARITY: u8 = 0x08;
-pub const FLOOR: u8 = 0x09;
-/// Travels from collector to sender, in an envelope of its own.
-pub const ACK: u8 = 0x0A;
-/// With [`HAS_DEVICE`] and the slot in its low bits.
-const SAMPLES: u8 = 0x80;
+use super::catalog::Catalog;
+use super::cursor::{Put, Reader};
+use super::identity::Epoch;
+use super::kind::{CATALOG, FLOOR, FRAGMENT, KEYFRAME, PARITY, RECORD, SAMPLES};
+use crate::frame::Role;
 
 pub const STARTS_SEGMENT: u8 = 0x01;
 pub const ENDS_BLOCK: u8 = 0x02;
@@ -119,14 +110,14 @@ impl<'a> Packet<'a> {
     }
 
     /// `epoch` is the one under which the frame passed its check.
-    pub fn role(&self, epoch: u32) -> Role {
+    pub fn role(&self, epoch: Epoch) -> Role {
         match *self {
             Self::Catalog(_) => Role::Catalog,
             Self::Keyframe(piece) => Role::Keyframe { epoch: piece.id, part: piece.part },
             Self::Record(piece) => {
                 Role::Record { index: piece.id, part: piece.part, last: piece.last }
             }
-            Self::Samples(..) => Role::Samples { epoch },
+            Self::Samples(..) => Role::Samples { epoch: epoch.0 },
             Self::Fragment { number, flags, .. } => {
                 Role::Fragment { number, starts_segment: flags & STARTS_SEGMENT != 0 }
             }

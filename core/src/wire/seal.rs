@@ -7,11 +7,11 @@ use hkdf::Hkdf;
 use sha2::Sha256;
 use zeroize::Zeroizing;
 
-use super::{Form, SessionId, packet};
+use super::envelope::{Envelope, HEADER_LEN, MAC_LEN};
+use super::identity::{Epoch, SessionId};
+use super::packet;
 
 type Secret = Zeroizing<[u8; 32]>;
-
-const HEADER: usize = Form::Sealed.header_len();
 
 fn derive(from: &Secret, purpose: &[u8], subject: &[u8]) -> Secret {
     let mut derived = Secret::default();
@@ -42,7 +42,7 @@ impl FleetKey {
     }
 }
 
-/// The key of one node. It cannot speak for any other.
+/// The key of one node. It cannot seal frames in the name of any other node.
 #[derive(Clone)]
 pub struct NodeKey(Secret);
 
@@ -88,35 +88,30 @@ pub(crate) struct SessionKeys {
 }
 
 impl SessionKeys {
-    /// Encrypts the packet in `frame`, but for its clear part, and fills in the AEAD tag.
-    pub fn seal(&self, frame: &mut [u8], counter: u32, epoch: u32) {
-        let Some((covered, check)) = frame.split_last_chunk_mut::<16>() else { return };
-        let Some((clear, secret)) = split(covered) else { return };
+    /// Encrypts the packet in `frame`, except for its clear part, and fills in the MAC.
+    pub fn seal(&self, frame: &mut [u8], counter: u32, epoch: Epoch) {
+        let Some((covered, check)) = frame.split_last_chunk_mut::<MAC_LEN>() else { return };
+        let Some((clear, secret)) = split_clear(covered) else { return };
         let nonce = nonce(counter, epoch).into();
         match self.cipher().encrypt_inout_detached(&nonce, clear, secret.into()) {
-            Ok(tag) => *check = tag.into(),
+            Ok(mac) => *check = mac.into(),
             Err(_) => secret.fill(0),
         }
     }
 
     /// Decrypts a frame's header and packet into `scratch`, if they are authentic.
-    pub fn open(
-        &self,
-        covered: &[u8],
-        check: &[u8],
-        counter: u32,
-        epoch: u32,
-        scratch: &mut [u8],
-    ) -> Option<()> {
-        let scratch = scratch.get_mut(..covered.len())?;
-        scratch.copy_from_slice(covered);
-        let (clear, secret) = split(scratch)?;
-        let (nonce, tag) = (nonce(counter, epoch).into(), check.try_into().ok()?);
-        self.cipher().decrypt_inout_detached(&nonce, clear, secret.into(), tag).ok()
+    pub fn open(&self, envelope: &Envelope<'_>, epoch: Epoch, scratch: &mut [u8]) -> Option<()> {
+        let scratch = scratch.get_mut(..envelope.covered.len())?;
+        scratch.copy_from_slice(envelope.covered);
+        let (clear, secret) = split_clear(scratch)?;
+        let nonce = nonce(envelope.header?.counter, epoch).into();
+        let mac = envelope.check.try_into().ok()?;
+        self.cipher().decrypt_inout_detached(&nonce, clear, secret.into(), mac).ok()
     }
 
-    /// An HMAC over an acknowledgement. It needs no nonce, which a collector that restarts could
-    /// repeat, and a replayed acknowledgement only says again what is still true.
+    /// An HMAC over an acknowledgement. An HMAC needs no nonce, which a collector could repeat
+    /// after a restart. It proves who wrote the acknowledgement, but not when: an old one can be
+    /// replayed.
     #[cfg(feature = "ack")]
     pub fn ack_mac(&self, ack: &[u8]) -> Option<hmac::Hmac<Sha256>> {
         use hmac::Mac;
@@ -129,12 +124,15 @@ impl SessionKeys {
 }
 
 /// Splits header and packet into what stays readable and what is encrypted.
-fn split(covered: &mut [u8]) -> Option<(&mut [u8], &mut [u8])> {
-    let clear = packet::clear_len(covered.get(HEADER..)?)?;
-    covered.split_at_mut_checked(HEADER + clear)
+fn split_clear(covered: &mut [u8]) -> Option<(&mut [u8], &mut [u8])> {
+    let clear = packet::clear_len(covered.get(HEADER_LEN..)?)?;
+    covered.split_at_mut_checked(HEADER_LEN + clear)
 }
 
-fn nonce(counter: u32, epoch: u32) -> [u8; 12] {
-    let ([a, b, c, d], [e, f, g, h]) = (counter.to_le_bytes(), epoch.to_le_bytes());
-    [a, b, c, d, e, f, g, h, 0, 0, 0, 0]
+/// A session's counter never repeats, and each session has its own key, so no nonce is used twice.
+fn nonce(counter: u32, epoch: Epoch) -> [u8; 12] {
+    let mut nonce = [0; 12];
+    nonce[0..4].copy_from_slice(&counter.to_le_bytes());
+    nonce[4..8].copy_from_slice(&epoch.0.to_le_bytes());
+    nonce
 }

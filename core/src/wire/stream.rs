@@ -2,20 +2,20 @@
 
 use embedded_io::{Error as _, ErrorKind, Write};
 
-use crate::{Frame, Sink};
+use crate::frame::{Frame, FrameSink};
 
 /// Most bytes behind one COBS code.
 const MAX_RUN: usize = 254;
 
 /// Writes frames to a blocking byte stream, such as a UART.
 #[derive(Debug)]
-pub struct Stream<W> {
+pub struct StreamWriter<W> {
     writer: W,
     /// Whether the last byte written was a delimiter of ours.
     delimited: bool,
 }
 
-impl<W: Write> Stream<W> {
+impl<W: Write> StreamWriter<W> {
     /// A stream whose first frame is preceded by a zero, to end whatever a reset cut short.
     pub const fn new(writer: W) -> Self {
         Self { writer, delimited: false }
@@ -66,7 +66,7 @@ impl<W: Write> Stream<W> {
     }
 }
 
-impl<W: Write> Sink for Stream<W> {
+impl<W: Write> FrameSink for StreamWriter<W> {
     fn send(&mut self, frame: Frame<'_>) -> Result<(), ErrorKind> {
         self.write_frame(frame.bytes)
     }
@@ -76,7 +76,7 @@ impl<W: Write> Sink for Stream<W> {
 ///
 /// A frame that does not fit is dropped whole, and its send fails with `OutOfMemory`.
 #[derive(Debug)]
-pub struct Queue<const N: usize>(Stream<Pending<N>>);
+pub struct FrameQueue<const N: usize>(StreamWriter<Pending<N>>);
 
 #[derive(Debug)]
 struct Pending<const N: usize>(heapless::Deque<u8, N>);
@@ -95,10 +95,10 @@ impl<const N: usize> Write for Pending<N> {
     }
 }
 
-impl<const N: usize> Queue<N> {
+impl<const N: usize> FrameQueue<N> {
     /// An empty queue.
     pub const fn new() -> Self {
-        Self(Stream::new(Pending(heapless::Deque::new())))
+        Self(StreamWriter::new(Pending(heapless::Deque::new())))
     }
 
     /// The next bytes to write: empty only if the queue is.
@@ -129,13 +129,13 @@ impl<const N: usize> Queue<N> {
     }
 }
 
-impl<const N: usize> Default for Queue<N> {
+impl<const N: usize> Default for FrameQueue<N> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<const N: usize> Sink for Queue<N> {
+impl<const N: usize> FrameSink for FrameQueue<N> {
     fn send(&mut self, frame: Frame<'_>) -> Result<(), ErrorKind> {
         if cobs::max_encoding_length(frame.bytes.len()) + 2 > N - self.0.writer.0.len() {
             return Err(ErrorKind::OutOfMemory);
@@ -155,7 +155,7 @@ mod tests {
                 let mut frame = [7; 600];
                 frame[zero] = 0;
                 let (mut ours, mut theirs) = ([0xAA; 700], [0; 700]);
-                Stream::new(&mut ours[..]).write_frame(&frame[..length]).unwrap();
+                StreamWriter::new(&mut ours[..]).write_frame(&frame[..length]).unwrap();
                 let end = cobs::encode(&frame[..length], &mut theirs[1..]) + 2;
                 theirs[end - 1] = 0;
                 assert_eq!(ours[..end], theirs[..end], "length {length}, zero at {zero}");
