@@ -6,13 +6,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::commands::{collect, compile, decode, encode, inspect, keygen, top, trace};
 use crate::console::say;
-use crate::{collect, compile, decode, encode, inspect, keygen, stop, top, trace};
-
-/// The command was given wrongly, which exits with status 2.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Usage(pub String);
+use crate::stop;
+use crate::usage::Usage;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,7 +58,7 @@ pub fn run() -> ExitCode {
 }
 
 fn io_kind(cause: &(dyn std::error::Error + 'static)) -> Option<io::ErrorKind> {
-    let wrapped = || cause.downcast_ref::<emberwire_io::Error>()?.io_kind();
+    let wrapped = || cause.downcast_ref::<emberwire_host::Error>()?.io_kind();
     cause.downcast_ref::<io::Error>().map(io::Error::kind).or_else(wrapped)
 }
 

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::io::{self, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use emberwire_schema::text::printable;
 use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::lock::lock;
 
 /// Work that ends sooner than this shows no bar.
 const BAR_DELAY: Duration = Duration::from_millis(500);
@@ -24,7 +26,7 @@ struct Console {
 fn console() -> MutexGuard<'static, Console> {
     static CONSOLE: Mutex<Console> =
         Mutex::new(Console { bar: None, said: BTreeSet::new(), diverted: None });
-    CONSOLE.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&CONSOLE)
 }
 
 /// Writes one line to standard error, with any control characters spelled out.

@@ -1,8 +1,7 @@
 //! One stream of records from whatever a command is given.
 
-mod filter;
-mod frames;
-mod import;
+pub(crate) mod filter;
+pub(crate) mod frames;
 mod logs;
 
 use std::io::{self, IsTerminal};
@@ -11,15 +10,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::ValueHint;
 use emberwire_schema::{Body, Record};
-pub(crate) use filter::{Filter, Kind, parse_time};
-pub(crate) use frames::Frames;
-pub(crate) use import::{CsvArgs, Format, Import};
+use filter::Filter;
+use frames::Frames;
 use logs::Logs;
 
-use crate::cli::Usage;
 use crate::console::{Progress, say, say_once};
+use crate::import::Import;
+use crate::import::csv_args::CsvArgs;
+use crate::import::detect::ImportFormat;
 use crate::stop::{self, Interrupted};
 use crate::units;
+use crate::usage::Usage;
 
 /// Records between two looks at the progress.
 const PROGRESS_EVERY: u64 = 256;
@@ -60,7 +61,7 @@ pub(crate) enum Next {
     End,
 }
 
-enum Origin {
+enum Reader {
     Frames(Box<Frames>),
     Import(Import),
 }
@@ -68,7 +69,7 @@ enum Origin {
 /// An open source, with its filter applied. A signal ends a live one, and interrupts another.
 pub(crate) struct Input {
     name: String,
-    origin: Origin,
+    reader: Reader,
     filter: Filter,
     logs: Option<Logs>,
     strict: bool,
@@ -87,15 +88,15 @@ impl Input {
             bail!(Usage("standard input is a terminal: pipe something in, or name a file".into()));
         }
         let logs = options.elf.as_deref().map(Logs::load).transpose()?;
-        let origin = stop::uncaught(|| match Format::of(name) {
+        let reader = stop::uncaught(|| match ImportFormat::of(name) {
             Some(format) => Import::open(name, format, options.csv.options())
-                .map(Origin::Import)
+                .map(Reader::Import)
                 .with_context(|| cannot_read(name)),
-            None => Frames::open(name, options).map(|frames| Origin::Frames(Box::new(frames))),
+            None => Frames::open(name, options).map(|frames| Reader::Frames(Box::new(frames))),
         })?;
         Ok(Self {
             name: name.into(),
-            origin,
+            reader,
             filter,
             logs,
             strict: options.strict,
@@ -113,11 +114,11 @@ impl Input {
 
     /// Whether records come as they happen.
     pub fn is_live(&self) -> bool {
-        matches!(&self.origin, Origin::Frames(frames) if frames.is_live())
+        matches!(&self.reader, Reader::Frames(frames) if frames.is_live())
     }
 
     pub fn is_store(&self) -> bool {
-        matches!(self.origin, Origin::Frames(_)) && Path::new(&self.name).is_dir()
+        matches!(self.reader, Reader::Frames(_)) && Path::new(&self.name).is_dir()
     }
 
     /// Whether opening it again would give the same records again.
@@ -128,21 +129,21 @@ impl Input {
 
     /// How much is done, and of how much.
     pub fn progress(&self) -> Option<(u64, u64)> {
-        match &self.origin {
-            Origin::Frames(frames) => frames.progress(),
-            Origin::Import(import) => import.progress(),
+        match &self.reader {
+            Reader::Frames(frames) => frames.progress(),
+            Reader::Import(import) => import.progress(),
         }
     }
 
     pub fn next(&mut self) -> Result<Next> {
         loop {
-            let next = match &mut self.origin {
-                Origin::Frames(frames) if !stop::requested() => frames.next(),
-                Origin::Frames(frames) if frames.is_live() => {
+            let next = match &mut self.reader {
+                Reader::Frames(frames) if !stop::requested() => frames.next(),
+                Reader::Frames(frames) if frames.is_live() => {
                     frames.stop();
                     frames.next()
                 }
-                Origin::Import(import) if !stop::requested() => (import.next())
+                Reader::Import(import) if !stop::requested() => (import.next())
                     .map(|record| record.map_or(Next::End, Next::Record))
                     .with_context(|| cannot_read(&self.name)),
                 _ => Err(Interrupted.into()),
@@ -180,9 +181,9 @@ impl Input {
     pub fn finish(self) -> Result<()> {
         drop(self.progress);
         let name = describe(&self.name);
-        let trouble = match &self.origin {
-            Origin::Frames(frames) => frames.trouble(),
-            Origin::Import(_) => Vec::new(),
+        let trouble = match &self.reader {
+            Reader::Frames(frames) => frames.trouble(),
+            Reader::Import(_) => Vec::new(),
         };
         if self.read > 0 && self.admitted == 0 {
             say!("{name}: the selection leaves nothing of {}", units::count(self.read, "record"));

@@ -13,29 +13,27 @@
 //! # Ok::<(), emberwire::Error>(())
 //! ```
 //!
-//! For time-outs, counters and the records' own types, use [`emberwire_io`].
+//! For time-outs, counters and the records' own types, use [`emberwire_collector::Source`].
 
 mod cli;
-mod collect;
-mod compile;
+mod commands;
+mod compiles;
 mod console;
-mod decode;
-mod encode;
-mod exposure;
+mod export;
 mod format;
+mod import;
 mod input;
-mod inspect;
-mod keygen;
+mod lock;
+mod loopback;
 mod output;
-mod prometheus;
 mod records;
 mod stop;
 mod table;
 #[cfg(test)]
 mod testing;
-mod top;
-mod trace;
 mod units;
+mod usage;
+mod wording;
 
 #[doc(hidden)]
 pub use cli::run;

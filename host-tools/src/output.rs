@@ -6,9 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use emberwire_io::Keys;
+use emberwire_host::Keys;
 
-use crate::cli::Usage;
+use crate::usage::Usage;
 
 const BUFFER: usize = 128 * 1024;
 

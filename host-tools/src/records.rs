@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use emberwire_io::{Keys, Link, LinkError, Source, SourceOptions};
+use emberwire_collector::Source;
+use emberwire_host::{Keys, Link, LinkError, SourceOptions};
 use emberwire_schema::pb::v1;
 
 /// Why a source or one of its records cannot be read.
@@ -14,7 +15,7 @@ pub enum Error {
     Link(#[from] LinkError),
     /// The source or the key file cannot be read.
     #[error(transparent)]
-    Source(#[from] emberwire_io::Error),
+    Source(#[from] emberwire_host::Error),
     /// A node sent a compile entry that is not valid protobuf. The records after it can be read.
     #[error("malformed compile entry: {0}")]
     Entry(#[from] prost::DecodeError),
@@ -57,7 +58,7 @@ impl Iterator for Records {
 
 #[cfg(test)]
 mod tests {
-    use emberwire_io::{CaptureWriter, EncodeOptions};
+    use emberwire_host::{CaptureWriter, EncodeOptions};
     use emberwire_schema::{Body, Metric};
 
     use super::*;

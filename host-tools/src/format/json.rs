@@ -10,8 +10,9 @@ use prost::Message;
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
+use super::Sink;
+use super::bare::Bare;
 use super::reflect::{self, TIMESTAMP_SECONDS};
-use super::{Bare, Sink};
 use crate::console::say;
 
 pub(crate) struct Json<W> {

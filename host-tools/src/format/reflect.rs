@@ -9,7 +9,7 @@ use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, ReflectMessage, Value};
 use prost_types::{Any, Duration, Timestamp};
 
-use super::Bare;
+use super::bare::Bare;
 use crate::console::say_once;
 
 /// The years 1 to 9999.

@@ -9,7 +9,8 @@ use emberwire_schema::text::printable;
 use emberwire_schema::{Absence, Body, MetricInfo, Record, Sample, UnixMillis, Value, pb};
 use prost::Message;
 
-use super::{Bare, Sink, reflect};
+use super::bare::Bare;
+use super::{Sink, reflect};
 use crate::console::say;
 use crate::units;
 

@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 use emberwire_schema::time::{Conventions, parse_duration};
-use emberwire_schema::{Record, UnixMillis};
+use emberwire_schema::{Kind, Record, UnixMillis};
 
 use crate::units;
 
@@ -12,7 +12,7 @@ use crate::units;
 pub(crate) struct Filter {
     /// Only records of this kind (repeat it, or separate with commas)
     #[arg(long = "kind", value_name = "KIND", value_delimiter = ',', ignore_case = true)]
-    pub kinds: Vec<Kind>,
+    pub kinds: Vec<KindArg>,
     /// Only records of this node (repeat it for several)
     #[arg(long = "node", value_name = "NAME")]
     pub nodes: Vec<String>,
@@ -25,8 +25,9 @@ pub(crate) struct Filter {
     pub until: Option<UnixMillis>,
 }
 
+/// A value of `--kind`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Kind {
+pub(crate) enum KindArg {
     #[value(alias = "samples")]
     Sample,
     Inventory,
@@ -38,15 +39,15 @@ pub(crate) enum Kind {
     Loss,
 }
 
-impl From<Kind> for emberwire_schema::Kind {
-    fn from(kind: Kind) -> Self {
+impl From<KindArg> for Kind {
+    fn from(kind: KindArg) -> Self {
         match kind {
-            Kind::Sample => Self::Sample,
-            Kind::Inventory => Self::Inventory,
-            Kind::Compilation => Self::Compilation,
-            Kind::Inference => Self::Inference,
-            Kind::Event => Self::Event,
-            Kind::Loss => Self::Loss,
+            KindArg::Sample => Self::Sample,
+            KindArg::Inventory => Self::Inventory,
+            KindArg::Compilation => Self::Compilation,
+            KindArg::Inference => Self::Inference,
+            KindArg::Event => Self::Event,
+            KindArg::Loss => Self::Loss,
         }
     }
 }
@@ -60,6 +61,7 @@ impl Filter {
     }
 }
 
+/// Reads a time on the command line: a definite one, `now`, or a duration before now.
 pub(crate) fn parse_time(text: &str) -> Result<UnixMillis, String> {
     let ago = match text {
         "now" => "0s",

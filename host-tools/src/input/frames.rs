@@ -3,26 +3,28 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use emberwire_io::{Item, Keys, Link, Source, SourceOptions};
+use emberwire_collector::Source;
+use emberwire_host::{Keys, Link, Notice, ReadEvent, SourceOptions};
 
 use super::{Next, Options};
-use crate::cli::Usage;
 use crate::console::{self, say};
-use crate::{exposure, units};
+use crate::usage::Usage;
+use crate::{loopback, units, wording};
 
 /// How long a quiet source keeps its caller from flushing, or from seeing a signal.
 const POLL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Frames {
     source: Source,
-    /// Notices of a file that has given nothing yet. If it ends in an error, that says the same.
-    held: Option<Vec<String>>,
+    /// Notices are held back while a file has given no record. If it never gives one, it ends in
+    /// an error that would repeat them.
+    held: Option<Vec<Notice>>,
 }
 
 impl Frames {
     pub fn open(name: &str, given: &Options) -> Result<Self> {
         let link: Link = name.parse().map_err(|error| Usage(format!("{error}")))?;
-        exposure::check(&link, given.key_file.is_some(), given.insecure)?;
+        loopback::check(&link, given.key_file.is_some(), given.insecure)?;
         let mut options = SourceOptions::default();
         options.keys = given.key_file.as_deref().map(Keys::load).transpose()?;
         (options.follow, options.frames) = (given.follow, given.frames);
@@ -33,31 +35,33 @@ impl Frames {
 
     pub fn next(&mut self) -> Result<Next> {
         Ok(match self.poll()? {
-            Item::Record(record) => Next::Record(record),
-            Item::End => Next::End,
+            ReadEvent::Record(record) => Next::Record(record),
+            ReadEvent::End => Next::End,
             _ => Next::Idle,
         })
     }
 
-    /// The next item. Text and notices go to standard error instead.
-    pub fn poll(&mut self) -> Result<Item> {
+    /// The next event. Text and notices go to standard error instead.
+    pub fn poll(&mut self) -> Result<ReadEvent> {
         loop {
-            match self.source.poll(POLL)? {
-                Item::Text(text) => {
+            match self.source.poll_event(POLL).map_err(wording::read_error)? {
+                ReadEvent::Text(text) => {
                     let lines = text.split(['\r', '\n']).filter(|line| !line.is_empty());
                     lines.for_each(|line| {
                         console::line(format_args!("| {}", line.replace('\t', "    ")))
                     });
-                    return Ok(Item::Idle);
+                    return Ok(ReadEvent::Idle);
                 }
-                Item::Notice(notice) => match &mut self.held {
+                ReadEvent::Notice(notice) => match &mut self.held {
                     Some(held) => held.push(notice),
-                    None => say!("{notice}"),
+                    None => say!("{}", wording::notice(&notice)),
                 },
-                Item::Idle => return Ok(Item::Idle),
-                item => {
-                    self.held.take().into_iter().flatten().for_each(|notice| say!("{notice}"));
-                    return Ok(item);
+                ReadEvent::Idle => return Ok(ReadEvent::Idle),
+                event => {
+                    for notice in self.held.take().into_iter().flatten() {
+                        say!("{}", wording::notice(&notice));
+                    }
+                    return Ok(event);
                 }
             }
         }
