@@ -15,11 +15,13 @@ pub mod providers;
 pub mod sampling;
 pub mod value;
 
-use std::fs;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, ensure};
 use clap::{ArgMatches, Args, FromArgMatches};
+use emberwire_schema::text;
 
 use self::canary::CanarySettings;
 use self::compile::CompileSettings;
@@ -28,6 +30,8 @@ use self::grpc::GrpcSettings;
 use self::links::LinkSettings;
 use self::providers::ProviderSettings;
 use self::sampling::SamplingSettings;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// All settings of `run`.
 #[derive(Args, Debug)]
@@ -66,14 +70,17 @@ impl Config {
 
     fn read(path: &Path) -> Result<Self> {
         let name = path.display();
-        let bytes = fs::read(path).with_context(|| format!("cannot read {name}"))?;
-        let text =
-            String::from_utf8(bytes).map_err(|_| anyhow!("{name} must be saved as UTF-8"))?;
-        Self::parse(&text).with_context(|| format!("bad configuration in {name}"))
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .with_context(|| format!("cannot read {name}"))?;
+        let fits = bytes.len() as u64 <= MAX_FILE_BYTES;
+        ensure!(fits, "{name} is larger than the 1 MiB that a configuration file may have");
+        Self::parse(&text::decode(&bytes)).with_context(|| format!("bad configuration in {name}"))
     }
 
     fn parse(text: &str) -> Result<Self> {
-        let mut file = ConfigFile::parse(text.trim_start_matches('\u{feff}'))?;
+        let mut file = ConfigFile::parse(text)?;
         let config = Self {
             config: None,
             links: file.take()?,
@@ -90,6 +97,7 @@ impl Config {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::num::NonZeroU64;
     use std::time::Duration;
 
@@ -119,9 +127,21 @@ mod tests {
     }
 
     #[test]
-    fn a_file_saved_on_windows_is_read() {
-        let config = Config::parse("\u{feff}# note\r\ninterval = \"250ms\"\r\n").unwrap();
-        assert_eq!(config.sampling.interval, Some(Period(Duration::from_millis(250))));
+    fn a_file_reads_alike_in_each_encoding_that_windows_saves() {
+        let text = "\u{feff}# 95 °C\r\nnode = \"Zürich\"\r\n";
+        let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let latin1 = text.chars().skip(1).map(|c| c as u8).collect();
+        for bytes in [Vec::from(text), utf16, latin1] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            fs::write(&file, bytes).unwrap();
+            assert_eq!(Config::read(file.path()).unwrap().links.node.unwrap().0, "Zürich");
+        }
+    }
+
+    #[test]
+    fn a_file_without_an_end_is_refused() {
+        let error = Config::read(Path::new("/dev/zero")).unwrap_err();
+        assert!(error.to_string().contains("larger than the 1 MiB"), "{error}");
     }
 
     #[test]

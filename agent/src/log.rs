@@ -2,65 +2,63 @@
 
 use std::fmt::Arguments;
 use std::io::{self, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-/// Messages that one place in the code may print in a row.
+use emberwire_core::pacing::TokenBucket;
+
+/// How many messages one place in the code may print in a row.
 const BURST: u32 = 20;
-/// After a burst, each further message needs this long.
-const REFILL: Duration = Duration::from_secs(60);
+/// After a burst, that place may print one message in this time.
+const MESSAGE_COST: Duration = Duration::from_secs(60);
 
 /// Prints a line on stderr, like `eprintln!`, unless this call site has been printing too much.
 macro_rules! say {
     ($($format:tt)*) => {{
-        static SITE: $crate::log::Site = $crate::log::Site::new(None);
-        $crate::log::limited(&SITE, format_args!($($format)*))
+        static LIMIT: std::sync::Mutex<$crate::log::RateLimit> =
+            std::sync::Mutex::new($crate::log::RateLimit::new());
+        $crate::log::write_limited(&LIMIT, format_args!($($format)*))
     }};
 }
 pub(crate) use say;
 
-/// What one place in the code may still print.
-pub type Site = Mutex<Option<Allowance>>;
-
-/// What [`say!`] expands to.
-pub fn limited(site: &Site, message: Arguments<'_>) {
-    let now = Instant::now();
-    let mut allowance = site.lock().unwrap_or_else(PoisonError::into_inner);
-    let spent = allowance.get_or_insert(Allowance::new(now)).spend(now);
-    drop(allowance);
-    match spent {
+/// Prints a line on stderr if `limit` allows it. [`say!`] expands to this.
+pub fn write_limited(limit: &Mutex<RateLimit>, message: Arguments<'_>) {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let admitted = limit.lock().unwrap_or_else(PoisonError::into_inner).admit(START.elapsed());
+    match admitted {
         Some(0) => write(message),
-        Some(held) => write(format_args!("{message} ({held} like this were not shown)")),
+        Some(count) => write(format_args!("{message} ({count} like this were not shown)")),
         None => {}
     }
 }
 
-/// Prints a line on stderr, whatever came before.
+/// Prints a line on stderr, without any limit.
 pub fn write(message: Arguments<'_>) {
     // One write keeps the line whole. If it fails, there is nowhere left to say so.
     let _ = io::stderr().write_all(format!("emberwire-agent: {message}\n").as_bytes());
 }
 
-/// A token bucket, kept as the time at which it will be full again.
-pub struct Allowance {
-    full_at: Instant,
-    held_back: u64,
+/// What one place in the code may still print.
+pub struct RateLimit {
+    bucket: TokenBucket,
+    /// The messages that were not shown since the last one that was.
+    suppressed: u64,
 }
 
-impl Allowance {
-    fn new(now: Instant) -> Self {
-        Self { full_at: now, held_back: 0 }
+impl RateLimit {
+    /// A limit that allows a whole burst.
+    pub const fn new() -> Self {
+        Self { bucket: TokenBucket::new(MESSAGE_COST.saturating_mul(BURST)), suppressed: 0 }
     }
 
-    /// If a message may be printed, how many were held back before it.
-    fn spend(&mut self, now: Instant) -> Option<u64> {
-        let full_at = self.full_at.max(now) + REFILL;
-        if full_at > now + REFILL * BURST {
-            self.held_back += 1;
-            return None;
+    /// If a message may be printed at `now`, returns how many were suppressed before it.
+    fn admit(&mut self, now: Duration) -> Option<u64> {
+        if self.bucket.try_take(MESSAGE_COST, now) {
+            return Some(std::mem::take(&mut self.suppressed));
         }
-        self.full_at = full_at;
-        Some(std::mem::take(&mut self.held_back))
+        self.suppressed += 1;
+        None
     }
 }
 
@@ -70,10 +68,9 @@ mod tests {
 
     #[test]
     fn a_flood_is_cut_to_a_burst_and_then_counted() {
-        let now = Instant::now();
-        let mut allowance = Allowance::new(now);
-        assert_eq!((0..1000).filter_map(|_| allowance.spend(now)).count(), 20);
-        assert_eq!(allowance.spend(now + REFILL), Some(980));
-        assert_eq!(allowance.spend(now + REFILL), None);
+        let mut limit = RateLimit::new();
+        assert_eq!((0..1000).filter_map(|_| limit.admit(Duration::ZERO)).count(), 20);
+        assert_eq!(limit.admit(MESSAGE_COST), Some(980));
+        assert_eq!(limit.admit(MESSAGE_COST), None);
     }
 }

@@ -11,6 +11,9 @@ use serde::de::{self, Deserialize, Visitor};
 use toml::Spanned;
 use toml::de::DeTable;
 
+/// An error quotes at most this much of its line.
+const MAX_QUOTED_CHARS: usize = 200;
+
 /// A parsed file, from which each type of settings takes its own keys.
 pub struct ConfigFile<'text> {
     text: &'text str,
@@ -37,7 +40,7 @@ impl<'text> ConfigFile<'text> {
         let Some(key) = self.remaining.get_ref().keys().min_by_key(|key| key.span().start) else {
             return Ok(());
         };
-        let (name, known) = (printable(key.get_ref()), self.known_keys.join("`, `"));
+        let (name, known) = (key.get_ref(), self.known_keys.join("`, `"));
         let message = format!("unknown field `{name}`, expected one of `{known}`");
         Err(at_line(self.text, Some(key.span()), &message))
     }
@@ -78,5 +81,6 @@ fn at_line(text: &str, span: Option<Range<usize>>, message: &str) -> anyhow::Err
     let line = text.lines().nth(index).unwrap_or_default().trim();
     let is_pasted = line.contains(['\u{a0}', '‘', '’', '“', '”']);
     let hint = if is_pasted { " (it has a no-break space or curly quotes)" } else { "" };
-    anyhow!("line {}, `{}`: {message}{hint}", index + 1, printable(line))
+    let quoted: String = line.chars().take(MAX_QUOTED_CHARS).collect();
+    anyhow!("line {}, `{}`: {}{hint}", index + 1, printable(&quoted), printable(message))
 }

@@ -6,6 +6,7 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::time::Duration;
 
+use emberwire_schema::time::parse_duration;
 use serde::{Deserialize, Deserializer, de};
 
 /// A length of time as people write it: `250ms`, `10s`, `1h 30m`. At most a year.
@@ -18,7 +19,7 @@ impl FromStr for Period {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         // The limit keeps every deadline that is worked out from a period in range.
         const YEAR: Duration = Duration::from_secs(366 * 24 * 3600);
-        match humantime::parse_duration(text) {
+        match parse_duration(text) {
             Ok(period) if period <= YEAR => Ok(Self(period)),
             Ok(_) => Err("longer than a year"),
             Err(_) => Err("expected a number and a unit, such as 250ms, 10s or 5m"),
