@@ -45,6 +45,11 @@ impl Shutdown {
         self.wait(Duration::ZERO)
     }
 
+    /// Sleeps until the flag is raised.
+    pub fn wait_until_requested(&self) {
+        while !self.wait(Duration::from_secs(3600)) {}
+    }
+
     /// Sleeps for `timeout`, or until the flag is raised. Returns whether it is.
     pub fn wait(&self, timeout: Duration) -> bool {
         let flag = self.0.0.lock().unwrap_or_else(PoisonError::into_inner);

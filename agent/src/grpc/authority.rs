@@ -1,17 +1,16 @@
 //! Takes `:authority` out of a client's HTTP/2 requests.
 //!
 //! Python's grpcio and older Go clients put the socket's path there. That is no valid authority, so
-//! h2 would reset each call. Header blocks share compression state, so every one is decoded here
-//! and passed on as plain literals.
+//! h2, which lies under tonic, resets each call before any code of ours sees it, and has no option
+//! to allow it. Intel's own server accepts such clients, so this one must too.
+//!
+//! Header blocks share compression state, so every one is decoded here and passed on as literals.
 
 use std::io::{self, ErrorKind};
 
 use loona_hpack::Decoder;
 use loona_hpack::encoder::encode_integer;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
-use tokio::task::JoinSet;
-
-use crate::log::say;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 /// Most bytes in a frame, and in a request's headers: HTTP/2's default frame size.
 pub const MAX_HEADERS: usize = 1 << 14;
@@ -19,26 +18,19 @@ pub const MAX_HEADERS: usize = 1 << 14;
 const TABLE_SIZE: usize = 4096;
 
 const PREFACE: &[u8; 24] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+// Frame types, from RFC 9113.
 const HEADERS: u8 = 0x1;
 const CONTINUATION: u8 = 0x9;
+// Flags of a HEADERS frame.
 const END_STREAM: u8 = 0x1;
 const END_HEADERS: u8 = 0x4;
 const PADDED: u8 = 0x8;
 const PRIORITY: u8 = 0x20;
 
-/// What `client` sends, without `:authority`. The copying stops when the second value is dropped.
-pub fn strip(client: impl AsyncRead + Unpin + Send + 'static) -> (DuplexStream, JoinSet<()>) {
-    let (filtered, server) = tokio::io::duplex(MAX_HEADERS);
-    let mut task = JoinSet::new();
-    task.spawn(async move {
-        if let Some(error) = copy(client, server).await.err().filter(is_malformed) {
-            say!("a gRPC client was cut off: {error}");
-        }
-    });
-    (filtered, task)
-}
-
-async fn copy(
+/// Copies what `client` sends to `server`, without `:authority`, until reading or writing fails.
+///
+/// The error is [`ErrorKind::InvalidData`] if the client has broken the rules of HTTP/2.
+pub async fn copy_without(
     mut client: impl AsyncRead + Unpin,
     mut server: impl AsyncWrite + Unpin,
 ) -> io::Result<()> {
@@ -53,16 +45,19 @@ async fn copy(
     loop {
         let mut frame = Frame::read(&mut client).await?;
         if frame.kind == HEADERS {
-            let block = gather(&frame, &mut client).await?;
-            frame.payload = recode(&mut decoder, &block)?;
+            let block = read_header_block(&frame, &mut client).await?;
+            frame.payload = rewrite_block(&mut decoder, &block)?;
             frame.flags = frame.flags & END_STREAM | END_HEADERS;
         }
         server.write_all(&frame.encode()).await?;
     }
 }
 
-/// The header block that `first` begins.
-async fn gather(first: &Frame, client: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
+/// Reads the rest of the header block that `first` begins, and returns all of it.
+async fn read_header_block(
+    first: &Frame,
+    client: &mut (impl AsyncRead + Unpin),
+) -> io::Result<Vec<u8>> {
     let (padded, prioritised) = (first.flags & PADDED != 0, first.flags & PRIORITY != 0);
     let start = usize::from(padded) + 5 * usize::from(prioritised);
     let padding = first.payload.first().filter(|_| padded).map_or(0, |&count| usize::from(count));
@@ -81,7 +76,8 @@ async fn gather(first: &Frame, client: &mut (impl AsyncRead + Unpin)) -> io::Res
     Ok(block)
 }
 
-fn recode(decoder: &mut Decoder<'_>, block: &[u8]) -> io::Result<Vec<u8>> {
+/// Decodes a header block, and encodes it again without `:authority` and without compression.
+fn rewrite_block(decoder: &mut Decoder<'_>, block: &[u8]) -> io::Result<Vec<u8>> {
     let mut literals = Vec::new();
     let decoded = decoder.decode_with_cb(block, |name, value| {
         if *name != *b":authority" && literals.len() <= MAX_HEADERS {
@@ -130,10 +126,6 @@ fn malformed(cause: &'static str) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, cause)
 }
 
-fn is_malformed(error: &io::Error) -> bool {
-    error.kind() == ErrorKind::InvalidData
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -146,7 +138,7 @@ mod tests {
     fn filter(frames: &[Vec<u8>]) -> (Vec<u8>, io::Error) {
         let (input, mut output) = ([PREFACE.to_vec(), frames.concat()].concat(), Vec::new());
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        let end = runtime.block_on(copy(&input[..], &mut output)).unwrap_err();
+        let end = runtime.block_on(copy_without(&input[..], &mut output)).unwrap_err();
         (output.split_off(PREFACE.len()), end)
     }
 
@@ -173,7 +165,7 @@ mod tests {
             vec![frame(HEADERS, 0, b"\x84"), frame(0, 0, b"data")],
         ] {
             let (output, end) = filter(&frames);
-            assert!(output.is_empty() && is_malformed(&end), "{end}");
+            assert!(output.is_empty() && end.kind() == ErrorKind::InvalidData, "{end}");
         }
     }
 }

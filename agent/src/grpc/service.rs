@@ -6,8 +6,8 @@ use std::time::Duration;
 use emberwire_levelzero::{Bdf, Code};
 use emberwire_schema::{Sample, pb};
 use prost::Message;
+use tonic::Status;
 
-use super::Status;
 use crate::providers::levelzero::outage::Outage;
 use crate::providers::levelzero::{Monitor, Report};
 use crate::providers::readings::Readings;
@@ -20,48 +20,71 @@ const MAX_AGE: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_millis(600);
 const DEADLINE: Duration = Duration::from_millis(850);
 
+/// A method of the service. All are unary.
+#[derive(Clone, Copy)]
+pub enum Method {
+    DeviceHealth,
+    DeviceTemperature,
+    DeviceMemoryAmount,
+    IntelIndices,
+}
+
+impl Method {
+    /// The method that a request's path names, if the service has it.
+    pub fn from_path(path: &str) -> Option<Self> {
+        match path.strip_prefix("/Levelzero/")? {
+            "GetDeviceHealth" => Some(Self::DeviceHealth),
+            "GetDeviceTemperature" => Some(Self::DeviceTemperature),
+            "GetDeviceMemoryAmount" => Some(Self::DeviceMemoryAmount),
+            "GetIntelIndices" => Some(Self::IntelIndices),
+            _ => None,
+        }
+    }
+}
+
 /// What the calls are answered from.
-pub struct Service {
+pub struct LevelzeroService {
     pub monitor: Monitor,
     pub sysfs: Sysfs,
 }
 
-impl Service {
-    /// The encoded reply. As upstream, a device's trouble is in the reply, never in the status.
+impl LevelzeroService {
+    /// Returns the encoded reply. As in Intel's sidecar, a device's fault is told in the reply, and
+    /// never in the status.
     pub(super) async fn call(
         self: Arc<Self>,
-        method: &str,
+        method: Method,
         request: &[u8],
     ) -> Result<Vec<u8>, Status> {
-        Ok(match method.strip_prefix("/Levelzero/").unwrap_or_default() {
-            "GetDeviceHealth" => self
+        Ok(match method {
+            Method::DeviceHealth => self
                 .sample(request, false)
                 .await?
                 .parts()
                 .health
                 .unwrap_or_default()
                 .encode_to_vec(),
-            "GetDeviceTemperature" => {
+            Method::DeviceTemperature => {
                 let sample = self.sample(request, true).await?;
                 sample.parts().temperature.unwrap_or_default().encode_to_vec()
             }
-            "GetDeviceMemoryAmount" => {
+            Method::DeviceMemoryAmount => {
                 let sample = self.sample(request, false).await?;
                 sample.parts().memory_amount.unwrap_or_default().encode_to_vec()
             }
-            "GetIntelIndices" => {
+            Method::IntelIndices => {
                 let found = in_time(move || self.indices()).await.and_then(|found| found);
                 let error =
                     Some(pb::Error::from_code(found.as_ref().err().map_or(0, |code| code.0)));
                 pb::DeviceIndices { indices: found.unwrap_or_default(), error }.encode_to_vec()
             }
-            _ => return Err(Status::Unimplemented),
         })
     }
 
     /// A sample of the device that `request` names, so that a reply equals what the host decodes.
     async fn sample(self: Arc<Self>, request: &[u8], with_sysfs: bool) -> Result<Sample, Status> {
-        let id = pb::DeviceId::decode(request).map_err(|_| Status::InvalidArgument)?;
+        let id = pb::DeviceId::decode(request)
+            .map_err(|error| Status::invalid_argument(error.to_string()))?;
         let readings = match id.bdf_address.parse() {
             Ok(address) => in_time(move || self.readings(address, with_sysfs)).await,
             Err(_) => Err(Code::UNKNOWN),
