@@ -23,7 +23,7 @@ enum Command {
     /// Sample this box and stream the records
     Run(Box<Config>),
     /// List TVM's functions, or run and time a compiled model
-    Tvm(model::Command),
+    Tvm(model::TvmCommand),
     #[command(hide = true)]
     TvmWorker { tvm_lib: Option<PathBuf> },
     /// Show what this box offers, and why anything is missing

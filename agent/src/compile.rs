@@ -2,7 +2,7 @@
 
 mod dump;
 mod ingest;
-mod ledger;
+mod sent_files;
 
 use std::path::Path;
 use std::time::SystemTime;
@@ -23,17 +23,17 @@ pub fn start(
     sources: &Sources,
 ) -> Result<()> {
     if let Some(path) = &settings.ingest_socket {
-        let server = ingest::Server::bind(path)?;
+        let server = ingest::IngestServer::bind(path)?;
         sources.spawn("ingest", move |context| server.serve(context))?;
     }
     if let Some(dir) = &settings.xla_dump_dir {
-        let watcher = dump::Watcher::new(dir, state_dir)?;
+        let watcher = dump::DumpWatcher::new(dir, state_dir)?;
         sources.spawn("xla-dump", move |context| watcher.run(context))?;
     }
     Ok(())
 }
 
-/// Reports an entry that cannot be sent, both here and at the far end.
+/// Reports an entry that cannot be sent, on stderr and in a loss record.
 fn reject(outbox: &Outbox, why: String) {
     say!("{why}");
     let loss = v1::Loss {

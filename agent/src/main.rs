@@ -34,7 +34,7 @@ fn main() -> ExitCode {
     }
 }
 
-/// Whoever read our output has seen enough, which is no failure.
+/// Whether the reader of our output has gone, as `head` does. That is no failure.
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -16,7 +16,8 @@ pub fn start(path: &Path, sampling: &SamplingSettings, sources: &Sources) -> Res
     let failure = format!("cannot replay {}", path.display());
     let file = File::open(path).context(failure.clone())?;
     let mut rows = Reader::new(file, Options::default()).context(failure.clone())?;
-    let (mut grid, count) = (Grid::new(sampling.interval()), sampling.rounds());
+    let mut grid = Grid::new(sampling.interval());
+    let count = sampling.rounds();
     sources.spawn("replay", move |context| {
         let mut notes_shown = 0;
         for _ in 0..count {

@@ -13,7 +13,8 @@ use crate::schedule::Shutdown;
 use crate::source::Sources;
 use crate::{compile, model, outbox, providers, replay, systemd};
 
-/// Runs until a signal, the end of `--count` or `--replay`, or a failure. Then flushes.
+/// Runs until a signal, the end of `--count` or `--replay`, or a failure. Then sends
+/// what is still queued.
 pub fn run(config: &Config) -> Result<()> {
     let shutdown = Shutdown::on_signals().context("cannot handle signals")?;
     let (outbox, drain) = outbox::channel();
@@ -28,13 +29,13 @@ pub fn run(config: &Config) -> Result<()> {
         result
     })?;
 
-    systemd::keep_watch(sources.outbox(), &shutdown);
+    systemd::notify_until_shutdown(sources.outbox(), &shutdown);
     let produced = sources.finish();
     let sent = uplink.join().unwrap_or_else(|_| Err(anyhow!("the uplink thread panicked")));
     produced.and(sent)
 }
 
-/// Whatever a source can find wrong with its settings, it reports here, before its thread starts.
+/// Each source checks its settings before its thread starts, so a bad setting is an error here.
 fn start_sources(config: &Config, sources: &Sources) -> Result<()> {
     if let Some(file) = &config.sampling.replay {
         return replay::start(file, &config.sampling, sources);

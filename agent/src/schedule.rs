@@ -1,4 +1,4 @@
-//! Waiting: for the signal to stop, and for the next point of a fixed grid.
+//! How threads wait for the signal to stop, and for the next point of a fixed grid of times.
 
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -9,7 +9,14 @@ use signal_hook::iterator::Signals;
 
 /// A flag that tells threads to finish, and wakes those that sleep on it. Clones share the flag.
 #[derive(Clone, Debug, Default)]
-pub struct Shutdown(Arc<(Mutex<bool>, Condvar, OnceLock<Instant>)>);
+pub struct Shutdown(Arc<ShutdownState>);
+
+#[derive(Debug, Default)]
+struct ShutdownState {
+    requested: Mutex<bool>,
+    changed: Condvar,
+    first_signal: OnceLock<Instant>,
+}
 
 impl Shutdown {
     /// A flag that SIGTERM and SIGINT raise. A second signal ends the process at once.
@@ -22,7 +29,7 @@ impl Shutdown {
                 if earlier > 0 {
                     let _ = signal_hook::low_level::emulate_default_handler(signal);
                 }
-                flag.0.2.get_or_init(Instant::now);
+                flag.0.first_signal.get_or_init(Instant::now);
                 flag.request();
             }
         })?;
@@ -31,13 +38,13 @@ impl Shutdown {
 
     /// Raises the flag.
     pub fn request(&self) {
-        *self.0.0.lock().unwrap_or_else(PoisonError::into_inner) = true;
-        self.0.1.notify_all();
+        *self.0.requested.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        self.0.changed.notify_all();
     }
 
-    /// When a signal came, if one did.
+    /// When the first signal came, if one did.
     pub fn signalled(&self) -> Option<Instant> {
-        self.0.2.get().copied()
+        self.0.first_signal.get().copied()
     }
 
     /// Whether the flag is raised.
@@ -52,8 +59,8 @@ impl Shutdown {
 
     /// Sleeps for `timeout`, or until the flag is raised. Returns whether it is.
     pub fn wait(&self, timeout: Duration) -> bool {
-        let flag = self.0.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let woken = self.0.1.wait_timeout_while(flag, timeout, |raised| !*raised);
+        let flag = self.0.requested.lock().unwrap_or_else(PoisonError::into_inner);
+        let woken = self.0.changed.wait_timeout_while(flag, timeout, |raised| !*raised);
         *woken.unwrap_or_else(PoisonError::into_inner).0
     }
 }
@@ -77,7 +84,8 @@ impl Grid {
         (!stop).then(|| self.advance(Instant::now()))
     }
 
-    /// The latest point up to `now`. Earlier ones are past: a reading cannot be taken for them.
+    /// Returns the latest point up to `now`. Earlier points are skipped, because a reading cannot be
+    /// taken in the past.
     fn advance(&mut self, now: Instant) -> Instant {
         let late = now.saturating_duration_since(self.next).as_nanos();
         let past_point = late.checked_rem(self.interval.as_nanos()).unwrap_or(0);

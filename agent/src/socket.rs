@@ -14,7 +14,7 @@ use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 const MODE: u32 = 0o660;
 const BACKLOG: i32 = 1024;
 
-/// Dropping it removes the socket's file.
+/// A listening socket. Dropping it removes the socket's file.
 pub struct Listener {
     socket: UnixListener,
     path: PathBuf,
@@ -61,7 +61,7 @@ impl Deref for Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        // A file that stays is replaced at the next start.
+        // A file that cannot be removed is replaced at the next start.
         let _ = fs::remove_file(&self.path);
     }
 }

@@ -1,4 +1,4 @@
-//! The threads that produce records: starting them, and seeing them out.
+//! Starts and stops the sources, which are the threads that produce records.
 
 use std::convert::Infallible;
 use std::panic::{self, AssertUnwindSafe};
@@ -19,18 +19,20 @@ type BoxedSource = Box<dyn FnOnce(&SourceContext) -> Result<()> + Send>;
 /// What every source is given.
 #[derive(Clone)]
 pub struct SourceContext {
-    /// Where its records go.
+    /// Where the source's records go.
     pub outbox: Outbox,
-    /// Tells it to return. Raising it ends the whole run in good order.
+    /// Tells the source to return. A source that requests it ends the whole run in good order.
     pub shutdown: Shutdown,
 }
 
 /// The running sources.
 pub struct Sources {
     context: SourceContext,
-    report: Sender<Result<()>>,
-    reports: Receiver<Result<()>>,
-    hold: Sender<Infallible>,
+    /// Each source sends its result here as it ends.
+    result_sender: Sender<Result<()>>,
+    results: Receiver<Result<()>>,
+    /// Nothing is ever sent: `holds` disconnects once every [`Hold`] has been dropped.
+    hold_sender: Sender<Infallible>,
     holds: Receiver<Infallible>,
 }
 
@@ -40,16 +42,23 @@ pub struct Hold {
 }
 
 impl Sources {
-    /// No sources yet.
+    /// An empty set, whose sources will send to `outbox`.
     pub fn new(outbox: Outbox, shutdown: Shutdown) -> Self {
-        let (report, reports) = mpsc::channel();
-        let (hold, holds) = mpsc::channel();
-        Self { context: SourceContext { outbox, shutdown }, report, reports, hold, holds }
+        let (result_sender, results) = mpsc::channel();
+        let (hold_sender, holds) = mpsc::channel();
+        Self {
+            context: SourceContext { outbox, shutdown },
+            result_sender,
+            results,
+            hold_sender,
+            holds,
+        }
     }
 
-    /// For work that may outlast the grace period, and has a time limit of its own.
+    /// Makes [`finish`](Self::finish) wait beyond its grace period. Use it only for work that has a
+    /// time limit of its own.
     pub fn hold(&self) -> Hold {
-        Hold { _until_dropped: self.hold.clone() }
+        Hold { _until_dropped: self.hold_sender.clone() }
     }
 
     /// The outbox that the sources share.
@@ -58,7 +67,7 @@ impl Sources {
     }
 
     /// Runs `source` on a thread of its own. If it fails, the agent flushes and exits with that
-    /// error, so a source reports what it can outlive as an event instead.
+    /// error, so a source reports a fault that it can survive as an event instead.
     pub fn spawn(
         &self,
         name: &str,
@@ -67,9 +76,9 @@ impl Sources {
         self.spawn_boxed(name, Box::new(source))
     }
 
-    /// Not generic, so that the program holds one copy of it.
+    /// This part is not generic, so that the program holds only one copy of it.
     fn spawn_boxed(&self, name: &str, source: BoxedSource) -> Result<()> {
-        let (context, report) = (self.context.clone(), self.report.clone());
+        let (context, result_sender) = (self.context.clone(), self.result_sender.clone());
         let panicked = anyhow!("the {name} thread panicked");
         let body = move || {
             let result =
@@ -77,7 +86,7 @@ impl Sources {
             if result.is_err() {
                 context.shutdown.request();
             }
-            let _ = report.send(result);
+            let _ = result_sender.send(result);
         };
         let started = thread::Builder::new().name(name.into()).spawn(body);
         started.map(drop).with_context(|| format!("cannot start the {name} thread"))
@@ -86,12 +95,12 @@ impl Sources {
     /// Stops the sources, closes the outbox behind them, and returns the first failure.
     pub fn finish(self) -> Result<()> {
         self.context.shutdown.request();
-        drop((self.report, self.hold));
+        drop((self.result_sender, self.hold_sender));
         let Err(_all_dropped) = self.holds.recv();
         let deadline = Instant::now() + GRACE;
         let mut outcome = Ok(());
         while let Ok(result) =
-            self.reports.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+            self.results.recv_timeout(deadline.saturating_duration_since(Instant::now()))
         {
             outcome = outcome.and(result);
         }

@@ -16,40 +16,42 @@ use emberwire_schema::xla::dump;
 use prost::Message;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-use super::ledger::{Ledger, Stamp, Version};
 use super::reject;
+use super::sent_files::{FileStamp, SentFiles, SentVersion};
 use crate::log::say;
 use crate::outbox::Outbox;
 use crate::source::SourceContext;
 
-/// How often it looks. A file must stay unchanged for this long, which also covers a writer that
-/// neither inotify nor `/proc` has shown us.
+/// The time between two looks at the dump. A file is sent only once it has stayed unchanged for
+/// this long, which also covers a writer that neither inotify nor `/proc` has shown.
 const ROUND: Duration = Duration::from_secs(1);
-/// Rounds between listings that no event has asked for: some file systems have no inotify.
+/// The dump is listed at least once in this many rounds, because some file systems have no inotify.
 const RELIST_ROUNDS: u32 = 60;
-const LEDGER: &str = ".emberwire-sent";
+/// The name of the file that lists what has been sent.
+const SENT_FILES: &str = ".emberwire-sent";
 
-/// Files pass from `writing` through `settling` into the ledger.
-pub struct Watcher {
+/// Follows each file of a dump from `writing` through `settling` to `sent`.
+pub struct DumpWatcher {
     dir: PathBuf,
-    ledger: Ledger,
+    sent: SentFiles,
     inotify: OwnedFd,
-    /// By watch descriptor.
+    /// The watched folders, by inotify's watch descriptor.
     folders: HashMap<i32, PathBuf>,
+    /// Files that have been modified and not yet closed.
     writing: HashSet<PathBuf>,
     /// Closed files, as they were in the round before, oldest first.
-    settling: Vec<(PathBuf, Stamp)>,
+    settling: Vec<(PathBuf, FileStamp)>,
     rounds_to_listing: u32,
 }
 
-impl Watcher {
-    /// Keeps its ledger in `state_dir` if there is one, and else in `dir`.
+impl DumpWatcher {
+    /// Watches `dir`. The list of sent files is kept in `state_dir` if there is one, and else in `dir`.
     pub fn new(dir: &Path, state_dir: Option<&Path>) -> Result<Self> {
         fs::create_dir_all(dir)
             .with_context(|| format!("cannot use {} as the XLA dump directory", dir.display()))?;
         dump::list(dir).context("cannot read the XLA dump directory")?;
-        let path = state_dir.unwrap_or(dir).join(LEDGER);
-        let ledger = Ledger::open(&path, dir).with_context(|| {
+        let path = state_dir.unwrap_or(dir).join(SENT_FILES);
+        let sent = SentFiles::open(&path, dir).with_context(|| {
             let path = path.display();
             format!("cannot note in {path} which dumps were sent (with --spool, it goes there)")
         })?;
@@ -57,7 +59,7 @@ impl Watcher {
             .context("cannot watch the XLA dump directory: no inotify instance is left")?;
         Ok(Self {
             dir: dir.into(),
-            ledger,
+            sent,
             inotify,
             folders: HashMap::new(),
             writing: HashSet::new(),
@@ -66,6 +68,7 @@ impl Watcher {
         })
     }
 
+    /// Sends modules until the shutdown.
     pub fn run(mut self, context: &SourceContext) -> Result<()> {
         self.round(&context.outbox, || !context.shutdown.is_requested());
         while !context.shutdown.wait(ROUND) {
@@ -81,6 +84,7 @@ impl Watcher {
         Ok(())
     }
 
+    /// Sends the files that have settled, for as long as `may_send` holds.
     fn round(&mut self, outbox: &Outbox, may_send: impl Fn() -> bool) {
         let mut closed = self.take_events();
         if self.rounds_to_listing == 0 {
@@ -92,8 +96,8 @@ impl Watcher {
         let earlier = std::mem::take(&mut self.settling);
         let earlier = earlier.into_iter().map(|(path, stamp)| (path, Some(stamp)));
         for (path, before) in earlier.chain(closed.into_iter().map(|path| (path, None))) {
-            let Ok(stamp) = Stamp::of(&path) else { continue };
-            let known = self.ledger.get(&path);
+            let Ok(stamp) = FileStamp::of(&path) else { continue };
+            let known = self.sent.get(&path);
             if self.writing.contains(&path) || known.is_some_and(|known| known.stamp == stamp) {
                 continue;
             }
@@ -160,24 +164,31 @@ impl Watcher {
         listing.modules
     }
 
-    fn send(&mut self, path: PathBuf, stamp: Stamp, known: Option<Version>, outbox: &Outbox) {
+    /// Sends one file, unless it holds the same entry as its `known` version.
+    fn send(
+        &mut self,
+        path: PathBuf,
+        stamp: FileStamp,
+        known: Option<SentVersion>,
+        outbox: &Outbox,
+    ) {
         let result = dump::read(&path);
-        if Stamp::of(&path).ok() != Some(stamp) {
+        if FileStamp::of(&path).ok() != Some(stamp) {
             // Another process has begun to overwrite it, and will close it in turn.
             return;
         }
-        let mut compiled = known.map_or(0, |known| known.compiled);
+        let mut compiled_micros = known.map_or(0, |known| known.compiled_micros);
         match result {
             Ok(entry) => {
                 let end = entry.timestamp.unwrap_or_default();
                 let micros = i128::from(end.seconds) * 1_000_000 + i128::from(end.nanos / 1000);
-                if std::mem::replace(&mut compiled, micros) != micros || known.is_none() {
+                if std::mem::replace(&mut compiled_micros, micros) != micros || known.is_none() {
                     outbox.send_blocking(None, Body::Compilation(entry.encode_to_vec()));
                 }
             }
             Err(error) => reject(outbox, format!("skipped {error}")),
         }
-        if let Err(error) = self.ledger.set(&path, Version { stamp, compiled }) {
+        if let Err(error) = self.sent.set(&path, SentVersion { stamp, compiled_micros }) {
             say!("cannot note that {} was sent, so a restart repeats it: {error}", path.display());
         }
     }

@@ -20,23 +20,24 @@ use crate::outbox::Outbox;
 use crate::socket::Listener;
 use crate::source::SourceContext;
 
-/// Most clients at once. For one more, the one that has been quiet longest is cut off.
+/// Most clients at once. When one more connects, the one that has been quiet longest is cut off.
 const MAX_CLIENTS: usize = 64;
 /// How long an entry may take from its first byte to its last. Between entries there is no limit.
-const ENTRY_TIME: Duration = Duration::from_secs(10);
+const ENTRY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bytes of an entry that every client may hold.
 const OWN_BYTES: usize = 512 << 10;
-/// Bytes beyond those that all clients together may hold.
+/// Bytes beyond `OWN_BYTES` that all clients together may hold.
 const SHARED_BYTES: usize = 4 * MAX_ENTRY_LEN;
 /// How often the listener looks whether it is time to stop.
-const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000_000 };
+const POLL_TIMEOUT: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000_000 };
 
 /// A socket that is listening.
-pub struct Server {
+pub struct IngestServer {
     listener: Listener,
 }
 
-impl Server {
+impl IngestServer {
+    /// Listens at `path`.
     pub fn bind(path: &Path) -> Result<Self> {
         let listener = Listener::bind(path).context("cannot open the ingest socket")?;
         listener.set_nonblocking(true)?;
@@ -45,7 +46,7 @@ impl Server {
 
     /// Gives each client a thread. At the end, takes in all that they have written by then.
     pub fn serve(self, context: &SourceContext) -> Result<()> {
-        let shared = Shared::default();
+        let accounting = Accounting::default();
         let mut clients: Vec<Weak<Connection>> = Vec::new();
         thread::scope(|scope| {
             loop {
@@ -59,9 +60,15 @@ impl Server {
                     }
                 };
                 make_room(&mut clients);
-                let connection = Arc::new(Connection { stream, last_heard: shared.now().into() });
+                let connection =
+                    Arc::new(Connection { stream, last_heard: accounting.next_sequence().into() });
                 clients.push(Arc::downgrade(&connection));
-                let client = Client { connection, shared: &shared, held: 0, deadline: None };
+                let client = LimitedReader {
+                    connection,
+                    accounting: &accounting,
+                    buffered: 0,
+                    deadline: None,
+                };
                 let thread = thread::Builder::new().name("ingest".into());
                 if let Err(error) = thread.spawn_scoped(scope, || client.forward(&context.outbox)) {
                     reject(&context.outbox, format!("cannot serve an ingest client: {error}"));
@@ -72,10 +79,11 @@ impl Server {
         Ok(())
     }
 
+    /// Waits until accepting is worth trying again after `error`.
     fn pause_after(&self, error: &io::Error, context: &SourceContext) {
         if error.kind() == ErrorKind::WouldBlock {
-            // It fails only when a signal interrupts it, and then the caller looks again.
-            let _ = poll(&mut [PollFd::new(&*self.listener, PollFlags::IN)], Some(&TICK));
+            // Polling fails only when a signal interrupts it, and then the caller looks again.
+            let _ = poll(&mut [PollFd::new(&*self.listener, PollFlags::IN)], Some(&POLL_TIMEOUT));
         } else {
             say!("cannot accept an ingest client: {error}");
             context.shutdown.wait(Duration::from_secs(1));
@@ -98,43 +106,46 @@ fn make_room(clients: &mut Vec<Weak<Connection>>) {
     }
 }
 
-/// What the clients' threads share.
+/// The counters that the clients' threads share.
 #[derive(Default)]
-struct Shared {
+struct Accounting {
     /// How much of [`SHARED_BYTES`] is taken.
-    bytes: AtomicUsize,
+    shared_bytes: AtomicUsize,
     /// Counts connections and entries, which gives them an order.
-    clock: AtomicUsize,
+    sequence: AtomicUsize,
 }
 
-impl Shared {
-    fn now(&self) -> usize {
-        self.clock.fetch_add(1, Ordering::Relaxed)
+impl Accounting {
+    fn next_sequence(&self) -> usize {
+        self.sequence.fetch_add(1, Ordering::Relaxed)
     }
 }
 
 struct Connection {
     stream: UnixStream,
+    /// The sequence number of its last entry, or else of its arrival.
     last_heard: AtomicUsize,
 }
 
 impl Connection {
-    /// The client's next write fails, while what it has written so far can still be read.
+    /// Makes the client's next write fail, while what it has written so far can still be read.
     fn hang_up(&self) {
         let _ = self.stream.shutdown(Shutdown::Read);
     }
 }
 
 /// Reads from one connection, within the limits on the time and the memory of an entry.
-struct Client<'a> {
+struct LimitedReader<'a> {
     connection: Arc<Connection>,
-    shared: &'a Shared,
+    accounting: &'a Accounting,
     /// Bytes read since the last whole entry.
-    held: usize,
+    buffered: usize,
+    /// When the entry that has begun must be whole.
     deadline: Option<Instant>,
 }
 
-impl Client<'_> {
+impl LimitedReader<'_> {
+    /// Queues each entry, until the client hangs up or breaks a limit.
     fn forward(self, outbox: &Outbox) {
         let mut entries = EntryReader::new(BufReader::new(self));
         while let Some(entry) = entries.next() {
@@ -145,25 +156,30 @@ impl Client<'_> {
             }
             let next_has_begun = !entries.get_mut().buffer().is_empty();
             let client = entries.get_mut().get_mut();
-            client.hold(0);
-            client.deadline = next_has_begun.then(|| Instant::now() + ENTRY_TIME);
-            client.connection.last_heard.store(client.shared.now(), Ordering::Relaxed);
+            client.set_buffered(0);
+            client.deadline = next_has_begun.then(|| Instant::now() + ENTRY_TIMEOUT);
+            client
+                .connection
+                .last_heard
+                .store(client.accounting.next_sequence(), Ordering::Relaxed);
         }
     }
 
-    /// Notes how many bytes it holds, and returns whether that is within its share.
-    fn hold(&mut self, bytes: usize) -> bool {
-        let [before, after] = [self.held, bytes].map(|held| held.saturating_sub(OWN_BYTES));
-        self.held = bytes;
-        let others = self.shared.bytes.fetch_add(after, Ordering::Relaxed) - before;
-        self.shared.bytes.fetch_sub(before, Ordering::Relaxed);
+    /// Records how many bytes this client has buffered, and returns whether they are within the limits.
+    fn set_buffered(&mut self, bytes: usize) -> bool {
+        let [before, after] =
+            [self.buffered, bytes].map(|buffered| buffered.saturating_sub(OWN_BYTES));
+        self.buffered = bytes;
+        let others = self.accounting.shared_bytes.fetch_add(after, Ordering::Relaxed) - before;
+        self.accounting.shared_bytes.fetch_sub(before, Ordering::Relaxed);
         after == 0 || others + after <= SHARED_BYTES
     }
 }
 
-impl Read for Client<'_> {
+impl Read for LimitedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let stalled = || io::Error::other(format!("it stalled for {ENTRY_TIME:?} inside an entry"));
+        let stalled =
+            || io::Error::other(format!("it stalled for {ENTRY_TIMEOUT:?} inside an entry"));
         let left = self.deadline.map(|end| end.saturating_duration_since(Instant::now()));
         if left == Some(Duration::ZERO) {
             return Err(stalled());
@@ -174,8 +190,8 @@ impl Read for Client<'_> {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(stalled()),
             result => result?,
         };
-        self.deadline.get_or_insert_with(|| Instant::now() + ENTRY_TIME);
-        if self.hold(self.held + len) {
+        self.deadline.get_or_insert_with(|| Instant::now() + ENTRY_TIMEOUT);
+        if self.set_buffered(self.buffered + len) {
             Ok(len)
         } else {
             Err(io::Error::other("too many large entries are arriving at once"))
@@ -183,8 +199,8 @@ impl Read for Client<'_> {
     }
 }
 
-impl Drop for Client<'_> {
+impl Drop for LimitedReader<'_> {
     fn drop(&mut self) {
-        self.hold(0);
+        self.set_buffered(0);
     }
 }

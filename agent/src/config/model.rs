@@ -68,7 +68,7 @@ pub struct ModelSettings {
     #[arg(skip)]
     pub interval: Option<Period>,
 
-    /// Named by `--model`, not in a file.
+    /// Whether `--model` named it, and not the configuration file.
     #[arg(skip)]
     #[serde(skip)]
     pub from_flag: bool,
@@ -96,7 +96,7 @@ impl ModelSettings {
         self.atol.map_or(1e-4, |margin| margin.0)
     }
 
-    /// For `#[serde(deserialize_with)]` on an optional device.
+    /// Reads an optional device as its flag would be read, for serde's `deserialize_with`.
     pub fn device_from_text<'de, D: Deserializer<'de>>(
         deserializer: D,
     ) -> Result<Option<Device>, D::Error> {

@@ -17,7 +17,7 @@ use crate::source::Sources;
 use crate::systemd;
 
 /// How long Level Zero gets to start before the socket opens, so that the first call finds it up.
-const HEAD_START: Duration = Duration::from_secs(5);
+const STARTUP_WAIT: Duration = Duration::from_secs(5);
 
 /// The flags of `sidecar`. Each may be written with one dash or two.
 #[derive(Args)]
@@ -73,11 +73,11 @@ pub fn run(options: &Options) -> Result<()> {
     let sysfs = Sysfs::open(options.sysfs_root.as_deref())?;
     let mode = if options.wsl { Mode::Wsl } else { Mode::Sysman };
     let monitor = Monitor::start(mode, sysfs.clone(), Outbox::nowhere())?;
-    monitor.snapshot(Duration::ZERO, HEAD_START);
+    monitor.snapshot(Duration::ZERO, STARTUP_WAIT);
 
     let sources = Sources::new(Outbox::nowhere(), shutdown.clone());
     super::start(&options.socket, monitor, sysfs, &sources)?;
     say!("listening on {}", options.socket.display());
-    systemd::keep_watch(sources.outbox(), &shutdown);
+    systemd::notify_until_shutdown(sources.outbox(), &shutdown);
     sources.finish()
 }

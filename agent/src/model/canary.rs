@@ -10,8 +10,8 @@ use emberwire_schema::Body;
 use emberwire_schema::pb::v1::event::Kind;
 use emberwire_tvm::Device;
 
-use super::TIMEOUT;
-use super::client::Client;
+use super::DEFAULT_TIMEOUT;
+use super::client::TvmClient;
 use crate::config::canary::CanarySettings;
 use crate::config::model::ModelSettings;
 use crate::config::sampling::SamplingSettings;
@@ -24,14 +24,18 @@ use crate::usage::Usage;
 use crate::worker::Failure;
 
 const MAX_MODELS: usize = 16;
+/// Most bytes in a model's name.
 const MAX_NAME: usize = 64;
-/// Defaults for a round.
+/// Timed runs in a round, unless the settings say otherwise.
 const RUNS: u32 = 10;
+/// Further runs in a round, in which the operators are timed.
 const PASSES: u32 = 3;
+/// How many of the slowest operators are reported, unless the settings say otherwise.
 const OPERATORS: u16 = 10;
+/// By default a round comes once in this many sampling intervals.
 const SAMPLES_PER_ROUND: u32 = 10;
 /// A failure that does not change is reported again this often, for listeners that missed it.
-const REMIND: Duration = Duration::from_secs(600);
+const REMINDER_INTERVAL: Duration = Duration::from_secs(600);
 
 /// Starts a thread for each model in the settings.
 pub fn start(
@@ -39,7 +43,8 @@ pub fn start(
     sampling: &SamplingSettings,
     sources: &Sources,
 ) -> Result<()> {
-    let usual = (sampling.interval() * SAMPLES_PER_ROUND).max(Duration::from_millis(100));
+    let default_interval =
+        (sampling.interval() * SAMPLES_PER_ROUND).max(Duration::from_millis(100));
     // Models on one device take turns, or each would measure the others.
     let mut turns: Vec<(Device, Arc<Mutex<()>>)> = Vec::new();
     for mut model in models(settings)? {
@@ -47,7 +52,7 @@ pub fn start(
         let turn = shared.map(|(_, turn)| turn.clone()).unwrap_or_default();
         turns.push((model.device(), turn.clone()));
 
-        let Period(interval) = *model.interval.get_or_insert(Period(usual));
+        let Period(interval) = *model.interval.get_or_insert(Period(default_interval));
         let tvm_lib = settings.tvm_lib.clone();
         // However few samples `--count` asks for, each model gets one round.
         let mut hold = sampling.count.map(|_| sources.hold());
@@ -117,27 +122,40 @@ fn files(model: &ModelSettings) -> impl Iterator<Item = &Path> {
     [&model.path].into_iter().chain(inputs).chain(&model.expected).map(PathBuf::as_path)
 }
 
-/// What changes when a file is written or replaced.
-type Stamp = Option<(u64, u64, i64, i64)>;
-
-fn stamps(model: &ModelSettings) -> Vec<Stamp> {
-    let graph = ["json", "params"].map(|extension| model.path.with_extension(extension));
-    let paths = files(model).chain(graph.iter().map(PathBuf::as_path));
-    paths
-        .map(|path| path.metadata().ok().map(|m| (m.ino(), m.len(), m.ctime(), m.ctime_nsec())))
-        .collect()
+/// The metadata that changes when a file is written or replaced.
+#[derive(PartialEq)]
+struct FileStamp {
+    inode: u64,
+    len: u64,
+    changed_ns: i128,
 }
 
+impl FileStamp {
+    fn of(path: &Path) -> Option<Self> {
+        let file = path.metadata().ok()?;
+        let changed_ns = i128::from(file.ctime()) * 1_000_000_000 + i128::from(file.ctime_nsec());
+        Some(Self { inode: file.ino(), len: file.len(), changed_ns })
+    }
+}
+
+/// A stamp for each file that the model may load, or `None` where the file is missing.
+fn stamps(model: &ModelSettings) -> Vec<Option<FileStamp>> {
+    let graph = ["json", "params"].map(|extension| model.path.with_extension(extension));
+    let paths = files(model).chain(graph.iter().map(PathBuf::as_path));
+    paths.map(FileStamp::of).collect()
+}
+
+/// One model, and what its earlier rounds found.
 struct Canary {
     model: ModelSettings,
     /// What its worker and its events are called.
     name: String,
     tvm_lib: Option<PathBuf>,
     outbox: Outbox,
-    client: Client,
+    client: TvmClient,
     /// The files as the worker loaded them.
-    stamps: Vec<Stamp>,
-    /// These files have yet to load for the first time.
+    stamps: Vec<Option<FileStamp>>,
+    /// Whether this version of the files has yet to load for the first time.
     is_new: bool,
     can_profile: bool,
     alerted: bool,
@@ -162,11 +180,12 @@ impl Canary {
         }
     }
 
-    /// Runs one round, and sends its result or the reason why there is none.
+    /// Runs one round, and sends its result or the reason why there is none. Returns whether it had one.
     fn round(&mut self) -> bool {
         let stamps = stamps(&self.model);
         if stamps != self.stamps {
-            // A new process is sure to run the new code, and owes no pause for the old one's crashes.
+            // A new process is sure to run the new code, and does not wait out the back-off
+            // that the old code's crashes caused.
             self.client = client(&self.name, &self.model, self.tvm_lib.as_deref(), &self.outbox);
             (self.stamps, self.is_new, self.can_profile) = (stamps, true, true);
         }
@@ -174,11 +193,12 @@ impl Canary {
             self.failure = None;
             return true;
         };
-        // The worker's supervisor has reported a crash or a hang.
+        // A crash or a hang has already been reported, by the worker's supervisor.
         if !error.is::<Failure>() {
             self.client.stop();
             let text = format!("{error:#}");
-            let known = |(last, at): &(String, Instant)| *last == text && at.elapsed() < REMIND;
+            let known =
+                |(last, at): &(String, Instant)| *last == text && at.elapsed() < REMINDER_INTERVAL;
             if !self.failure.as_ref().is_some_and(known) {
                 self.report(Kind::WorkerFailed, &text);
                 self.failure = Some((text, Instant::now()));
@@ -231,7 +251,7 @@ impl Canary {
     }
 }
 
-fn client(name: &str, model: &ModelSettings, tvm_lib: Option<&Path>, outbox: &Outbox) -> Client {
-    let timeout = model.timeout.map_or(TIMEOUT, |period| period.0);
-    Client::new(name, tvm_lib, timeout).reporting_to(outbox.clone())
+fn client(name: &str, model: &ModelSettings, tvm_lib: Option<&Path>, outbox: &Outbox) -> TvmClient {
+    let timeout = model.timeout.map_or(DEFAULT_TIMEOUT, |period| period.0);
+    TvmClient::new(name, tvm_lib, timeout).reporting_to(outbox.clone())
 }

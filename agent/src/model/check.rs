@@ -13,7 +13,7 @@ pub struct Tolerance {
     pub absolute: f64,
 }
 
-/// How some outputs compared.
+/// The result of comparing outputs with the expected ones.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Comparison {
     /// The largest absolute difference: infinite for a stray NaN or another shape.
@@ -29,7 +29,7 @@ impl Comparison {
         for (index, expected) in expected.iter().enumerate() {
             let Self { max_error, mismatch } = match outputs.get(index) {
                 Some(output) => compare(output, expected, tolerance),
-                None => Self::unlike("is missing".into()),
+                None => Self::incomparable("is missing".into()),
             };
             let mismatch = mismatch.map(|how| format!("output {index} {how}"));
             all.merge(Self { max_error, mismatch });
@@ -43,7 +43,8 @@ impl Comparison {
         self.mismatch = self.mismatch.take().or(other.mismatch);
     }
 
-    fn unlike(how: String) -> Self {
+    /// The result for outputs whose elements cannot be compared at all.
+    fn incomparable(how: String) -> Self {
         Self { max_error: f64::INFINITY, mismatch: Some(how) }
     }
 }
@@ -52,7 +53,7 @@ fn compare(output: &Array, expected: &Array, tolerance: Tolerance) -> Comparison
     let readers = reader(output.dtype).zip(reader(expected.dtype));
     let Some((read_output, read_expected)) = readers.filter(|_| output.shape == expected.shape)
     else {
-        return Comparison::unlike(format!("is {output}, not {expected}"));
+        return Comparison::incomparable(format!("is {output}, not {expected}"));
     };
     let mut result = Comparison::default();
     let [outputs, expecteds] =
@@ -90,9 +91,9 @@ impl Number {
 }
 
 /// Reads one element.
-type Reader = fn(&[u8]) -> Number;
+type ElementReader = fn(&[u8]) -> Number;
 
-fn reader(dtype: DType) -> Option<Reader> {
+fn reader(dtype: DType) -> Option<ElementReader> {
     macro_rules! read {
         ($type:ty, $convert:expr) => {
             |bytes| $convert(<$type>::from_ne_bytes(std::array::from_fn(|index| bytes[index])))
@@ -101,7 +102,7 @@ fn reader(dtype: DType) -> Option<Reader> {
             read!($type, |n| Number::Integer(i128::from(n)))
         };
     }
-    let readers: [(DType, Reader); 13] = [
+    let readers: [(DType, ElementReader); 13] = [
         (DType::BOOL, read!(u8)),
         (DType::int(8), read!(i8)),
         (DType::int(16), read!(i16)),
@@ -111,19 +112,20 @@ fn reader(dtype: DType) -> Option<Reader> {
         (DType::uint(16), read!(u16)),
         (DType::uint(32), read!(u32)),
         (DType::uint(64), read!(u64)),
-        (DType::bfloat(16), read!(u16, |bits| single(f32::from_bits(u32::from(bits) << 16)))),
-        (DType::float(16), read!(u16, half)),
-        (DType::float(32), read!(f32, single)),
+        (DType::bfloat(16), read!(u16, |bits| from_f32(f32::from_bits(u32::from(bits) << 16)))),
+        (DType::float(16), read!(u16, from_f16)),
+        (DType::float(32), read!(f32, from_f32)),
         (DType::float(64), read!(f64, Number::Float)),
     ];
     readers.into_iter().find(|(known, _)| *known == dtype).map(|(_, read)| read)
 }
 
-fn single(x: f32) -> Number {
+fn from_f32(x: f32) -> Number {
     Number::Float(x.into())
 }
 
-fn half(bits: u16) -> Number {
+/// Converts an IEEE 754 half-precision float.
+fn from_f16(bits: u16) -> Number {
     let (exponent, fraction) = (i32::from(bits >> 10 & 0x1f), f64::from(bits & 0x3ff) / 1024.0);
     let magnitude = match exponent {
         0 => fraction * 2f64.powi(-14),
@@ -183,7 +185,7 @@ mod tests {
 
     #[test]
     fn half_floats_are_read() {
-        let values = [0x3c00, 0xc500, 0x0001, 0x7bff, 0xfc00].map(|bits| half(bits).to_f64());
+        let values = [0x3c00, 0xc500, 0x0001, 0x7bff, 0xfc00].map(|bits| from_f16(bits).to_f64());
         assert_eq!(values, [1.0, -5.0, 1.0 / 16_777_216.0, 65504.0, f64::NEG_INFINITY]);
     }
 }

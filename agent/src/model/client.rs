@@ -11,7 +11,7 @@ use emberwire_tvm::{Device, POLITE_ENV};
 use super::array::Array;
 use super::check::{Comparison, Tolerance};
 use super::npy;
-use super::protocol::{Answer, Load, Request};
+use super::protocol::{Answer, InputArray, Load, Operator, Request};
 use crate::config::model::ModelSettings;
 use crate::outbox::Outbox;
 use crate::worker::Worker;
@@ -20,17 +20,24 @@ use crate::worker::Worker;
 const MAX_NAME: usize = 128;
 
 /// A TVM worker. Its errors are a [`Failure`](crate::worker::Failure) if it died or hung.
-pub struct Client {
+pub struct TvmClient {
     worker: Worker<Request, Answer>,
     timeout: Duration,
 }
 
 /// What one round of runs found.
-pub struct Round {
-    /// All but the operators.
+pub struct Measurement {
+    /// The record to send, still without the operators' times.
     pub result: v1::Inference,
     /// How an output differed from the expected one.
     pub mismatch: Option<String>,
+}
+
+/// One operator's time in each profiled run.
+struct OperatorSamples {
+    name: String,
+    calls: u32,
+    times_ns: Vec<u64>,
 }
 
 /// Sends a request, and takes apart the one kind of answer that it can have.
@@ -44,8 +51,8 @@ macro_rules! ask {
     };
 }
 
-impl Client {
-    /// A worker that has yet to start. `timeout` applies to loading, and to each run.
+impl TvmClient {
+    /// A client whose worker starts with the first request. `timeout` applies to loading, and to each run.
     pub fn new(name: &str, tvm_lib: Option<&Path>, timeout: Duration) -> Self {
         let args = ["tvm-worker", "--"].map(OsStr::new).into_iter();
         let mut worker = Worker::new(name, args.chain(tvm_lib.map(Path::as_os_str)));
@@ -85,7 +92,9 @@ impl Client {
 
     /// Loads a model and its files. Returns its kind and the runtime's version, in words.
     pub fn load(&mut self, model: &ModelSettings) -> Result<String> {
-        let inputs = model.input.iter().map(|it| Ok((it.name.clone(), npy::read(&it.path)?)));
+        let inputs = model.input.iter().map(|input| {
+            Ok(InputArray { name: input.name.clone(), array: npy::read(&input.path)? })
+        });
         let load = Load {
             path: model.path.clone().into(),
             device: model.device().to_string(),
@@ -102,14 +111,20 @@ impl Client {
 
     /// Runs the loaded model once to warm up, and then `runs` times, or fewer once it has used up
     /// its `budget`. All runs are checked.
-    pub fn measure(&mut self, model: &ModelSettings, runs: u32, budget: Duration) -> Result<Round> {
+    pub fn measure(
+        &mut self,
+        model: &ModelSettings,
+        runs: u32,
+        budget: Duration,
+    ) -> Result<Measurement> {
         let (mut times, mut comparison) = (Vec::new(), Comparison::default());
         let start = Instant::now();
         while times.len() < 2 || times.len() <= runs as usize && start.elapsed() < budget {
             // Batches are short, so that the timeout is in effect that of one run.
             let within = (self.timeout / 100).min(budget.saturating_sub(start.elapsed()));
             let request = Request::Run { runs: runs + 1 - times.len() as u32, within };
-            let (more, checked) = ask!(self, request, Answer::Runs(a, b) => (a, b));
+            let (more, checked) =
+                ask!(self, request, Answer::Runs { times, comparison } => (times, comparison));
             times.extend(more.into_iter().map(nanoseconds));
             comparison.merge(checked);
         }
@@ -126,24 +141,29 @@ impl Client {
             verdict: verdict.into(),
             max_error: comparison.max_error,
         };
-        Ok(Round { result, mismatch: comparison.mismatch })
+        Ok(Measurement { result, mismatch: comparison.mismatch })
     }
 
     /// The `limit` slowest operators, each with its median time in `passes` more runs.
     pub fn operators(&mut self, passes: u32, limit: usize) -> Result<Vec<v1::OperatorTime>> {
-        let mut seen: Vec<(String, u32, Vec<u64>)> = Vec::new();
-        for _ in 0..if limit == 0 { 0 } else { passes } {
-            for operator in ask!(self, Request::Profile, Answer::Operators(all) => all) {
-                let time = nanoseconds(operator.total);
-                match seen.iter_mut().find(|(name, ..)| *name == operator.name) {
-                    Some((.., times)) => times.push(time),
-                    None => seen.push((operator.name, operator.calls, vec![time])),
+        if limit == 0 {
+            return Ok(Vec::new());
+        }
+        let mut seen: Vec<OperatorSamples> = Vec::new();
+        for _ in 0..passes {
+            for Operator { name, calls, total } in
+                ask!(self, Request::Profile, Answer::Operators(all) => all)
+            {
+                let time = nanoseconds(total);
+                match seen.iter_mut().find(|known| known.name == name) {
+                    Some(known) => known.times_ns.push(time),
+                    None => seen.push(OperatorSamples { name, calls, times_ns: vec![time] }),
                 }
             }
         }
         let mut slowest: Vec<v1::OperatorTime> = Vec::new();
-        for (name, calls, times) in seen {
-            let total_ns = latency(times).unwrap_or_default().p50_ns;
+        for OperatorSamples { name, calls, times_ns } in seen {
+            let total_ns = latency(times_ns).unwrap_or_default().p50_ns;
             let name = name.chars().take(MAX_NAME).collect();
             let rank = slowest.partition_point(|other| other.total_ns >= total_ns);
             slowest.insert(rank, v1::OperatorTime { name, calls, total_ns });

@@ -8,16 +8,16 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand, ValueEnum};
 use emberwire_tvm::Device;
 
-use super::client::Client;
-use super::report::Report;
-use super::{TIMEOUT, npy};
+use super::client::TvmClient;
+use super::report::ModelReport;
+use super::{DEFAULT_TIMEOUT, npy};
 use crate::config::model::ModelSettings;
 use crate::log::say;
 use crate::worker::Failure;
 
 /// The `tvm` command.
 #[derive(Args)]
-pub struct Command {
+pub struct TvmCommand {
     #[command(subcommand)]
     action: Action,
 
@@ -35,13 +35,13 @@ enum Action {
         device: Device,
     },
     /// Run a model, and print its latency and slowest operators
-    Run(Box<Trial>),
+    Run(Box<RunOptions>),
     /// Like `run`, with more runs, and every operator timed ten times
-    Profile(Box<Trial>),
+    Profile(Box<RunOptions>),
 }
 
 #[derive(Args)]
-struct Trial {
+struct RunOptions {
     #[command(flatten)]
     model: ModelSettings,
 
@@ -61,37 +61,42 @@ enum Format {
 }
 
 /// How thoroughly a command measures, unless flags say otherwise.
-struct Effort {
+struct Defaults {
     runs: u32,
+    /// Further runs, in which the operators are timed.
     passes: u32,
     operators: u16,
+    /// Whether the command fails if the operators cannot be timed.
     needs_operators: bool,
 }
 
-const QUICK: Effort = Effort { runs: 10, passes: 3, operators: 10, needs_operators: false };
-const THOROUGH: Effort =
-    Effort { runs: 100, passes: 10, operators: u16::MAX, needs_operators: true };
+const QUICK: Defaults = Defaults { runs: 10, passes: 3, operators: 10, needs_operators: false };
+const THOROUGH: Defaults =
+    Defaults { runs: 100, passes: 10, operators: u16::MAX, needs_operators: true };
 
-impl Command {
+impl TvmCommand {
     /// Carries the command out.
     pub fn run(&self) -> Result<()> {
-        let client = |timeout| Client::new("TVM", self.tvm_lib.as_deref(), timeout);
-        let (trial, effort) = match &self.action {
+        let client = |timeout| TvmClient::new("TVM", self.tvm_lib.as_deref(), timeout);
+        let (options, defaults) = match &self.action {
             Action::List { device } => {
-                let names = client(TIMEOUT).functions(*device).map_err(blame_worker)?;
+                let names = client(DEFAULT_TIMEOUT).functions(*device).map_err(name_the_worker)?;
                 return Ok(writeln!(io::stdout(), "{}", names.join("\n"))?);
             }
-            Action::Run(trial) => (trial, QUICK),
-            Action::Profile(trial) => (trial, THOROUGH),
+            Action::Run(options) => (options, QUICK),
+            Action::Profile(options) => (options, THOROUGH),
         };
-        trial.run(&mut client(trial.model.timeout.map_or(TIMEOUT, |timeout| timeout.0)), &effort)
+        options.run(
+            &mut client(options.model.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0)),
+            &defaults,
+        )
     }
 }
 
-impl Trial {
-    fn run(&self, client: &mut Client, effort: &Effort) -> Result<()> {
+impl RunOptions {
+    fn run(&self, client: &mut TvmClient, defaults: &Defaults) -> Result<()> {
         let model = &self.model;
-        let failed = |error| blame_worker(error).context(model.path.display().to_string());
+        let failed = |error| name_the_worker(error).context(model.path.display().to_string());
         let description = client.load(model).map_err(|error| match error.is::<Failure>() {
             true => failed(error),
             false => error,
@@ -99,19 +104,19 @@ impl Trial {
         if model.input.is_empty() {
             say!("no --input is given, so the inputs are zeros");
         }
-        let runs = model.runs.map_or(effort.runs, |runs| runs.0);
+        let runs = model.runs.map_or(defaults.runs, |runs| runs.0);
         let mut round = client.measure(model, runs, Duration::MAX).map_err(failed)?;
         self.write_outputs(client)?;
 
-        let limit = model.operators.unwrap_or(effort.operators).into();
-        match client.operators(effort.passes.min(runs), limit) {
+        let limit = model.operators.unwrap_or(defaults.operators).into();
+        match client.operators(defaults.passes.min(runs), limit) {
             Ok(operators) => round.result.operators = operators,
             // Some builds of TVM lack the profiler, and can still run a model.
-            Err(error) if client.is_running() && !effort.needs_operators => say!("{error:#}"),
+            Err(error) if client.is_running() && !defaults.needs_operators => say!("{error:#}"),
             Err(error) => return Err(failed(error)),
         }
 
-        let report = Report { device: model.device(), description, result: round.result };
+        let report = ModelReport { device: model.device(), description, result: round.result };
         match self.format {
             Format::Text => write!(io::stdout(), "{report}")?,
             Format::Json => writeln!(io::stdout(), "{}", report.to_json())?,
@@ -122,11 +127,12 @@ impl Trial {
         }
     }
 
-    fn write_outputs(&self, client: &mut Client) -> Result<()> {
+    fn write_outputs(&self, client: &mut TvmClient) -> Result<()> {
         if self.output.is_empty() {
             return Ok(());
         }
-        let outputs = client.outputs().map_err(blame_worker).context("cannot get the outputs")?;
+        let outputs =
+            client.outputs().map_err(name_the_worker).context("cannot get the outputs")?;
         let (asked, count) = (self.output.len(), outputs.len());
         ensure!(asked <= count, "--output is given {asked} times, but the model has only {count}");
         if asked < count {
@@ -136,8 +142,8 @@ impl Trial {
     }
 }
 
-/// Gives a worker's failure the subject that its text lacks.
-fn blame_worker(error: anyhow::Error) -> anyhow::Error {
+/// Puts "the TVM worker" before a worker's failure, whose text starts with a verb.
+fn name_the_worker(error: anyhow::Error) -> anyhow::Error {
     match error.downcast_ref::<Failure>() {
         Some(failure) => anyhow::anyhow!("the TVM worker {failure}"),
         None => error,

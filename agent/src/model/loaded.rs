@@ -9,25 +9,28 @@ use super::array::Array;
 use super::check::{Comparison, Tolerance};
 use super::protocol::Load;
 
-pub struct Loaded {
+/// A model that is ready to run.
+pub struct LoadedModel {
     pub model: Model,
     /// Each input, and what it must hold when a run starts. A kernel may work in place.
     inputs: Vec<(Tensor, Array)>,
     expected: Vec<Array>,
     tolerance: Tolerance,
-    /// The last run's outputs were checked, and right.
+    /// Whether the last run's outputs were checked and found right.
     matched: bool,
-    /// Whether a run writes all of its outputs, once that is known. One that is a constant of the
-    /// model is never written, and so must be left alone.
-    rewrites: Option<bool>,
+    /// Whether a run writes all of its outputs, once that is known. An output that is a constant
+    /// of the model is never written, and so must not be inverted.
+    writes_all_outputs: Option<bool>,
 }
 
-impl Loaded {
+impl LoadedModel {
+    /// Loads the model, and copies its inputs to its device.
     pub fn new(runtime: Runtime, load: Load) -> Result<Self> {
         let Load { path, device, function, inputs: given, expected, tolerance } = load;
         let device = device.parse()?;
         let mut model = Model::load(runtime, path, device, function.as_deref())?;
-        let arrays = in_order(given, &model.input_names())?;
+        let given = given.into_iter().map(|input| (input.name, input.array));
+        let arrays = in_order(given.collect(), &model.input_names())?;
         let tensors = arrays.iter().map(|array| array.to_tensor(runtime, device));
         let tensors = tensors.collect::<Result<Vec<_>, _>>()?;
         if tensors.is_empty() {
@@ -36,16 +39,16 @@ impl Loaded {
             model.set_inputs(&tensors)?;
         }
         let inputs = tensors.into_iter().zip(arrays).collect();
-        Ok(Self { model, inputs, expected, tolerance, matched: false, rewrites: None })
+        Ok(Self { model, inputs, expected, tolerance, matched: false, writes_all_outputs: None })
     }
 
-    /// At least one run, and up to `runs` if they can start `within` that time. Every one is
+    /// Runs at least once, and up to `runs` times if they can start `within` that time. Every run is
     /// checked, because corruption comes and goes.
     pub fn run(&mut self, runs: u32, within: Duration) -> Result<(Vec<Duration>, Comparison)> {
         let (mut times, mut all) = (Vec::new(), Comparison::default());
         let asked = Instant::now();
         while times.is_empty() || times.len() < runs as usize && asked.elapsed() < within {
-            let (time, comparison) = self.run_afresh()?;
+            let (time, comparison) = self.run_with_inverted_outputs()?;
             times.push(time);
             all.merge(comparison);
         }
@@ -57,29 +60,33 @@ impl Loaded {
         Ok(self.model.outputs()?.iter().map(Array::from_tensor).collect::<Result<_, _>>()?)
     }
 
-    /// A run that cannot pass on the strength of the last one. Output buffers are reused, so
-    /// unless they are spoilt first, a device that has stopped doing anything would still match.
-    fn run_afresh(&mut self) -> Result<(Duration, Comparison)> {
-        if !self.matched || self.rewrites == Some(false) {
+    /// Runs once, after inverting every bit of the last run's outputs. Output buffers are reused, so
+    /// without that a device that has stopped doing anything would still match.
+    fn run_with_inverted_outputs(&mut self) -> Result<(Duration, Comparison)> {
+        if !self.matched || self.writes_all_outputs == Some(false) {
             return self.run_once();
         }
         let outputs = self.model.outputs()?;
-        let right = outputs.iter().map(|output| output.to_bytes());
-        let right = right.collect::<Result<Vec<_>, _>>()?;
-        for (output, bytes) in outputs.iter().zip(&right) {
+        let originals = outputs.iter().map(|output| output.to_bytes());
+        let originals = originals.collect::<Result<Vec<_>, _>>()?;
+        for (output, bytes) in outputs.iter().zip(&originals) {
             output.copy_from_bytes(&bytes.iter().map(|byte| !byte).collect::<Vec<_>>())?;
         }
-        if self.rewrites.is_some() {
+        if self.writes_all_outputs.is_some() {
             // The buffers go back to the model's pool, as they would in use.
             drop(outputs);
             return self.run_once();
         }
-        let trial = self.run_once()?;
-        self.rewrites = Some(self.matched);
+        let first_try = self.run_once()?;
+        self.writes_all_outputs = Some(self.matched);
         if self.matched {
-            return Ok(trial);
+            return Ok(first_try);
         }
-        outputs.iter().zip(&right).try_for_each(|(output, bytes)| output.copy_from_bytes(bytes))?;
+        // The run did not undo the inversion, so an output is a constant. Put it back.
+        outputs
+            .iter()
+            .zip(&originals)
+            .try_for_each(|(output, bytes)| output.copy_from_bytes(bytes))?;
         self.run_once()
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::array::Array;
 use super::check::{Comparison, Tolerance};
 
+/// What the agent asks.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     /// Answered with [`Answer::Text`]: the runtime's version and path.
@@ -31,16 +32,27 @@ pub struct Load {
     pub path: OsString,
     pub device: String,
     pub function: Option<String>,
-    pub inputs: Vec<(Option<String>, Array)>,
+    pub inputs: Vec<InputArray>,
     pub expected: Vec<Array>,
     pub tolerance: Tolerance,
 }
 
+/// An input's data, with the input's name unless it is given by position.
+#[derive(Serialize, Deserialize)]
+pub struct InputArray {
+    pub name: Option<String>,
+    pub array: Array,
+}
+
+/// What the worker answers.
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
     Text(String),
     Names(Vec<String>),
-    Runs(Vec<Duration>, Comparison),
+    Runs {
+        times: Vec<Duration>,
+        comparison: Comparison,
+    },
     Operators(Vec<Operator>),
     Outputs(Vec<Array>),
     /// The request failed, for this reason. The worker lives on.

@@ -8,14 +8,14 @@ use emberwire_tvm::Device;
 use serde_json::json;
 
 /// One model's results.
-pub struct Report {
+pub struct ModelReport {
     pub device: Device,
     /// The kind of model, and the runtime.
     pub description: String,
     pub result: v1::Inference,
 }
 
-impl Report {
+impl ModelReport {
     /// The fields of `emberwire.v1.Inference` under their own names, with times as numbers.
     pub fn to_json(&self) -> serde_json::Value {
         let result = &self.result;
@@ -48,7 +48,7 @@ impl Report {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for ModelReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let result = &self.result;
         writeln!(f, "model    {} ({})", result.model, self.description)?;

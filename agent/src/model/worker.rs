@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use emberwire_tvm::{Error, Runtime};
 
-use super::loaded::Loaded;
+use super::loaded::LoadedModel;
 use super::protocol::{Answer, Operator, Request};
 
 /// Answers the agent's requests until it hangs up.
@@ -16,7 +16,11 @@ pub fn serve(tvm_lib: Option<&Path>) -> Result<()> {
     })
 }
 
-fn answer(request: Request, tvm_lib: Option<&Path>, loaded: &mut Option<Loaded>) -> Result<Answer> {
+fn answer(
+    request: Request,
+    tvm_lib: Option<&Path>,
+    loaded: &mut Option<LoadedModel>,
+) -> Result<Answer> {
     let runtime = match tvm_lib.map_or_else(Runtime::load, Runtime::load_from) {
         // `probe` words its own remedy.
         Err(error @ Error::NotFound { .. }) if !matches!(request, Request::Describe) => {
@@ -31,13 +35,13 @@ fn answer(request: Request, tvm_lib: Option<&Path>, loaded: &mut Option<Loaded>)
             Answer::Names(runtime.global_names()?)
         }
         (Request::Load(load), loaded) => {
-            let kind = loaded.insert(Loaded::new(runtime, load)?).model.kind();
+            let kind = loaded.insert(LoadedModel::new(runtime, load)?).model.kind();
             Answer::Text(format!("{kind}, {runtime}"))
         }
         (_, None) => bail!("no model is loaded"),
         (Request::Run { runs, within }, Some(loaded)) => {
             let (times, comparison) = loaded.run(runs, within).context("the run failed")?;
-            Answer::Runs(times, comparison)
+            Answer::Runs { times, comparison }
         }
         (Request::Outputs, Some(loaded)) => Answer::Outputs(loaded.outputs()?),
         (Request::Profile, Some(loaded)) => {

@@ -8,22 +8,25 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 
-/// What a file held when it was last dealt with.
+/// The fewest lines that are appended between two rewrites of the list.
+const MIN_APPENDS: usize = 256;
+
+/// What a file held when it was last sent or rejected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Version {
-    pub stamp: Stamp,
-    /// The entry's timestamp in microseconds, by which a file that was only touched is known.
-    pub compiled: i128,
+pub struct SentVersion {
+    pub stamp: FileStamp,
+    /// The entry's own timestamp. If that is unchanged, the file was only touched.
+    pub compiled_micros: i128,
 }
 
-/// What tells that a file is unchanged, without reading it.
+/// The metadata that shows whether a file has changed, without reading it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp {
+pub struct FileStamp {
     modified_ns: i128,
     len: u64,
 }
 
-impl Stamp {
+impl FileStamp {
     pub fn of(file: &Path) -> io::Result<Self> {
         let metadata = file.metadata()?;
         let modified_ns =
@@ -35,41 +38,42 @@ impl Stamp {
 /// A text file with a line for each file of the dump. A later line overrides an earlier one.
 ///
 /// It is rewritten whenever it has doubled, so its size follows that of the dump.
-pub struct Ledger {
+pub struct SentFiles {
     path: PathBuf,
     dump: PathBuf,
-    /// By path within the dump.
-    versions: BTreeMap<String, Version>,
+    /// The key is the path within the dump.
+    versions: BTreeMap<String, SentVersion>,
+    /// How many more lines may be appended before the file is rewritten.
     appends_left: usize,
 }
 
-impl Ledger {
-    /// Reads the ledger at `path`, and makes sure that it can be written.
+impl SentFiles {
+    /// Reads the list at `path`, and makes sure that it can be written.
     pub fn open(path: &Path, dump: &Path) -> io::Result<Self> {
         let bytes = match fs::read(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             result => result?,
         };
         let versions = String::from_utf8_lossy(&bytes).lines().filter_map(parse).collect();
-        let mut ledger = Self { path: path.into(), dump: dump.into(), versions, appends_left: 0 };
-        ledger.rewrite()?;
-        Ok(ledger)
+        let mut sent = Self { path: path.into(), dump: dump.into(), versions, appends_left: 0 };
+        sent.rewrite()?;
+        Ok(sent)
     }
 
-    pub fn get(&self, file: &Path) -> Option<Version> {
+    pub fn get(&self, file: &Path) -> Option<SentVersion> {
         self.versions.get(&self.key(file)).copied()
     }
 
-    /// Notes a file. On an error it is still remembered until the agent stops.
-    pub fn set(&mut self, file: &Path, version: Version) -> io::Result<()> {
+    /// Records that `file` was sent. If writing fails, that is still remembered until the agent stops.
+    pub fn set(&mut self, file: &Path, version: SentVersion) -> io::Result<()> {
         let key = self.key(file);
         let line = format(&key, version);
         self.versions.insert(key, version);
         let no_link = OFlags::NOFOLLOW.bits() as i32;
         match File::options().append(true).custom_flags(no_link).open(&self.path) {
-            Ok(mut ledger) if self.appends_left > 0 => {
+            Ok(mut list) if self.appends_left > 0 => {
                 self.appends_left -= 1;
-                ledger.write_all(line.as_bytes())
+                list.write_all(line.as_bytes())
             }
             _ => self.rewrite(),
         }
@@ -79,10 +83,10 @@ impl Ledger {
         file.strip_prefix(&self.dump).unwrap_or(file).to_string_lossy().replace('\n', " ")
     }
 
-    /// Leaves out overridden lines, and files that are gone.
+    /// Writes the list anew, without overridden lines and without files that are gone.
     fn rewrite(&mut self) -> io::Result<()> {
         self.versions.retain(|key, _| self.dump.join(key).exists());
-        self.appends_left = self.versions.len().max(256);
+        self.appends_left = self.versions.len().max(MIN_APPENDS);
         let text: String = self.versions.iter().map(|(key, each)| format(key, *each)).collect();
         let fresh = self.path.with_extension("new");
         // Others can write to a dump directory, so never follow a link that lies there.
@@ -94,14 +98,14 @@ impl Ledger {
     }
 }
 
-fn format(key: &str, Version { stamp, compiled }: Version) -> String {
-    format!("{} {} {compiled} {key}\n", stamp.modified_ns, stamp.len)
+fn format(key: &str, SentVersion { stamp, compiled_micros }: SentVersion) -> String {
+    format!("{} {} {compiled_micros} {key}\n", stamp.modified_ns, stamp.len)
 }
 
-fn parse(line: &str) -> Option<(String, Version)> {
+fn parse(line: &str) -> Option<(String, SentVersion)> {
     let mut fields = line.splitn(4, ' ');
     let stamp =
-        Stamp { modified_ns: fields.next()?.parse().ok()?, len: fields.next()?.parse().ok()? };
-    let compiled = fields.next()?.parse().ok()?;
-    Some((fields.next()?.into(), Version { stamp, compiled }))
+        FileStamp { modified_ns: fields.next()?.parse().ok()?, len: fields.next()?.parse().ok()? };
+    let compiled_micros = fields.next()?.parse().ok()?;
+    Some((fields.next()?.into(), SentVersion { stamp, compiled_micros }))
 }
