@@ -1,18 +1,18 @@
 //! The ways in which `decode` writes records.
 
-pub(crate) mod bare;
 pub(crate) mod csv;
 pub(crate) mod json;
+pub(crate) mod message;
 pub(crate) mod proto;
 mod reflect;
 pub(crate) mod text;
 
 use anyhow::Result;
-use emberwire_schema::Record;
+use emberwire_schema::Annotated;
 
 /// Somewhere that records are written to.
 pub(crate) trait Sink {
-    fn write(&mut self, record: &Record) -> Result<()>;
+    fn write(&mut self, record: &Annotated) -> Result<()>;
 
     /// Passes on what has been written, because a live source has paused.
     fn flush(&mut self) -> Result<()>;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::ValueHint;
-use emberwire_schema::{Body, Record};
+use emberwire_schema::{Annotated, Body, Record};
 use filter::Filter;
 use frames::Frames;
 use logs::Logs;
@@ -55,7 +55,7 @@ pub(crate) struct Options {
 
 #[allow(clippy::large_enum_variant, reason = "boxing would cost an allocation for each record")]
 pub(crate) enum Next {
-    Record(Record),
+    Record(Annotated),
     /// Nothing has come for a moment: a good time to flush.
     Idle,
     End,
@@ -144,7 +144,7 @@ impl Input {
                     frames.next()
                 }
                 Reader::Import(import) if !stop::requested() => (import.next())
-                    .map(|record| record.map_or(Next::End, Next::Record))
+                    .map(|record| record.map_or(Next::End, |record| Next::Record(record.into())))
                     .with_context(|| cannot_read(&self.name)),
                 _ => Err(Interrupted.into()),
             };
@@ -160,14 +160,14 @@ impl Input {
             }
             if self.filter.admits(&record) {
                 self.admitted += 1;
-                self.expand_log(&mut record);
+                self.expand_log(&mut record.record);
                 return Ok(Next::Record(record));
             }
         }
     }
 
     /// Passes each record to `visit`, until the source ends.
-    pub fn for_each(&mut self, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
+    pub fn for_each(&mut self, mut visit: impl FnMut(Annotated) -> Result<()>) -> Result<()> {
         loop {
             match self.next()? {
                 Next::Record(record) => visit(record)?,

@@ -3,9 +3,9 @@
 //! [`Records`] gives a program the protobuf records that `emberwire decode` prints:
 //!
 //! ```no_run
-//! use emberwire::pb::v1::record::Body;
+//! use emberwire::pb::current::record::Body;
 //!
-//! for record in emberwire::Records::open("capture.ew")? {
+//! for record in emberwire::Records::open("capture.ew")?.current() {
 //!     if let Some(Body::Sample(sample)) = record?.body {
 //!         println!("{:?}", sample.temperature);
 //!     }
@@ -13,6 +13,7 @@
 //! # Ok::<(), emberwire::Error>(())
 //! ```
 //!
+//! Without [`current`](Records::current) it yields the frozen types of [`pb::v1`].
 //! For time-outs, counters and the records' own types, use [`emberwire_collector::Source`].
 
 mod cli;
@@ -38,4 +39,4 @@ mod wording;
 #[doc(hidden)]
 pub use cli::run;
 pub use emberwire_schema::pb;
-pub use records::{Error, Records};
+pub use records::{CurrentRecords, Error, Records};

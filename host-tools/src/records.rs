@@ -4,7 +4,8 @@ use std::path::Path;
 
 use emberwire_collector::Source;
 use emberwire_host::{Keys, Link, LinkError, SourceOptions};
-use emberwire_schema::pb::v1;
+use emberwire_schema::Annotated;
+use emberwire_schema::pb::{current, v1};
 
 /// Why a source or one of its records cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -21,8 +22,9 @@ pub enum Error {
     Entry(#[from] prost::DecodeError),
 }
 
-/// An iterator over a source's records. On a live link it waits for them.
+/// An iterator over a source's records as version 1 has them. On a live link it waits for them.
 ///
+/// A kind of record that version 1 lacks comes without a `body`. [`current`](Self::current) has all.
 /// Damaged frames are skipped, and what is missing comes as `Loss` records.
 pub struct Records(Source);
 
@@ -42,6 +44,11 @@ impl Records {
         Self::with_options(source.as_ref(), &options)
     }
 
+    /// The records in the current schema, which has all that this release can read.
+    pub fn current(self) -> CurrentRecords {
+        CurrentRecords(self.0)
+    }
+
     fn with_options(source: &Path, options: &SourceOptions) -> Result<Self, Error> {
         let link = source.to_str().map_or_else(|| Ok(Link::from(source.to_owned())), str::parse)?;
         Ok(Self(Source::open(&link, options)?))
@@ -53,6 +60,17 @@ impl Iterator for Records {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.0.next().map(|record| Ok(record?.to_message()?))
+    }
+}
+
+/// Like [`Records`], but its messages gain fields and kinds in later releases.
+pub struct CurrentRecords(Source);
+
+impl Iterator for CurrentRecords {
+    type Item = Result<current::Record, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.next().map(|record| Ok(Annotated::from(record?).to_current_message()?))
     }
 }
 
@@ -77,5 +95,8 @@ mod tests {
         assert!(
             matches!(&read[..], [Err(Error::Entry(_)), Ok(m)] if *m == sample.to_message().unwrap())
         );
+        let expected = Annotated::from(sample).to_current_message().unwrap();
+        let read: Vec<_> = Records::open(&file).unwrap().current().collect();
+        assert!(matches!(&read[..], [Err(Error::Entry(_)), Ok(m)] if *m == expected));
     }
 }

@@ -1,5 +1,6 @@
 //! Protobuf schemas, and the owned records that the agent and the host tools pass around.
 
+mod annotated;
 pub mod csv;
 pub mod descriptor;
 mod message;
@@ -13,6 +14,7 @@ pub mod time;
 mod wire;
 pub mod xla;
 
+pub use annotated::Annotated;
 pub use emberwire_core::{Absence, Metric, Value};
 pub use message::{MessageEncoder, length_delimited};
 pub use parts::SampleParts;

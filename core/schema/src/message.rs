@@ -1,4 +1,6 @@
-//! Turns a [`Record`] into an `emberwire.v1.Record`.
+//! The one mapping from owned records to protobuf.
+//!
+//! It writes bytes. `emberwire.current.Record` and `emberwire.v1.Record` are both decoded from those.
 
 use std::sync::Arc;
 
@@ -6,8 +8,47 @@ use emberwire_core::{Metric, Value};
 use prost::encoding::{self as wire, WireType};
 use prost::{DecodeError, Message};
 
-use crate::pb::{self, v1};
-use crate::{Body, Layout, Record, Sample};
+use crate::annotated::Annotated;
+use crate::pb::{self, current, v1};
+use crate::record::{Body, Record};
+use crate::sample::{Layout, Sample};
+
+/// The field numbers of the messages that are written by hand.
+mod field {
+    pub mod record {
+        pub const NODE: u32 = 1;
+        pub const TIME: u32 = 2;
+        pub const DEVICE: u32 = 3;
+        pub const CLOCK: u32 = 4;
+        pub const SAMPLE: u32 = 5;
+        pub const INVENTORY: u32 = 6;
+        pub const COMPILATION: u32 = 7;
+        pub const INFERENCE: u32 = 8;
+        pub const EVENT: u32 = 9;
+        pub const LOSS: u32 = 10;
+    }
+
+    pub mod sample {
+        pub const HEALTH: u32 = 1;
+        pub const TEMPERATURE: u32 = 2;
+        pub const MEMORY_AMOUNT: u32 = 3;
+        pub const READINGS: u32 = 4;
+    }
+
+    pub mod reading {
+        pub const NAME: u32 = 1;
+        pub const UNIT: u32 = 2;
+        pub const VALUE: u32 = 3;
+        pub const ABSENT: u32 = 4;
+    }
+
+    pub mod temperature {
+        pub const GLOBAL: u32 = 1;
+        pub const GPU: u32 = 2;
+        pub const MEMORY: u32 = 3;
+        pub const ERROR: u32 = 42;
+    }
+}
 
 impl pb::DeviceTemperature {
     /// Appends the encoded message. Unlike prost's encoder, this keeps a reading of -0.0.
@@ -15,20 +56,20 @@ impl pb::DeviceTemperature {
         self.encode_noting(out, |_, _| ());
     }
 
-    /// Tells `note` of each reading's metric, and where its bytes end.
+    /// Calls `note` with each reading's metric, and the offset in `out` at which its double ends.
     fn encode_noting(&self, out: &mut Vec<u8>, mut note: impl FnMut(Metric<'_>, usize)) {
-        for (field, metric, celsius) in [
-            (1, Metric::TEMPERATURE_GLOBAL, self.global),
-            (2, Metric::TEMPERATURE_GPU, self.gpu),
-            (3, Metric::TEMPERATURE_MEMORY, self.memory),
+        for (number, metric, celsius) in [
+            (field::temperature::GLOBAL, Metric::TEMPERATURE_GLOBAL, self.global),
+            (field::temperature::GPU, Metric::TEMPERATURE_GPU, self.gpu),
+            (field::temperature::MEMORY, Metric::TEMPERATURE_MEMORY, self.memory),
         ] {
             if celsius.to_bits() != 0 {
-                double(field, celsius, out);
+                double(number, celsius, out);
                 note(metric, out.len());
             }
         }
         if let Some(error) = &self.error {
-            wire::message::encode(42, error, out);
+            wire::message::encode(field::temperature::ERROR, error, out);
         }
     }
 }
@@ -52,6 +93,19 @@ impl Record {
     }
 }
 
+impl Annotated {
+    /// The record as an `emberwire.current.Record`, which drops a compile entry's unknown fields.
+    /// [`Record::to_message`] gives the version 1 view.
+    ///
+    /// # Errors
+    /// If a compile entry's bytes are no valid `xla.CompilationLogEntry`.
+    pub fn to_current_message(&self) -> Result<current::Record, DecodeError> {
+        let mut bytes = Vec::new();
+        MessageEncoder::default().encode_current(self, &mut bytes);
+        current::Record::decode(bytes.as_slice())
+    }
+}
+
 /// Does what [`Record::encode_message`] does, and is fast on runs of one device's samples.
 ///
 /// Such samples differ in little but their doubles, so it keeps the last one's bytes and overwrites
@@ -61,43 +115,57 @@ pub struct MessageEncoder {
     layout: Option<Arc<Layout>>,
     /// The last `emberwire.v1.Sample`.
     sample: Vec<u8>,
-    /// One for each of its metrics.
+    /// Where each metric of that sample stands in its bytes.
     slots: Vec<Slot>,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Slot {
-    /// A double that ends here.
+    /// The value is the double that ends at offset `end`.
     Double { end: usize, omitted_if_zero: bool },
-    /// Any other value would change the message's shape.
+    /// The value cannot be overwritten, since another could change the message's shape.
     Fixed(Value),
 }
 
 impl MessageEncoder {
+    /// Appends `annotated` as an encoded `emberwire.current.Record`.
+    ///
+    /// The version 1 bytes come first. A protobuf reader merges what follows into them, also into a
+    /// nested message, so an annotation is appended here and needs no second mapping.
+    pub fn encode_current(&mut self, annotated: &Annotated, out: &mut Vec<u8>) {
+        self.encode(&annotated.record, out);
+    }
+
     /// Appends `record` as an encoded `emberwire.v1.Record`.
     pub fn encode(&mut self, record: &Record, out: &mut Vec<u8>) {
-        string(1, &record.node, out);
-        nested(2, out, |out| prost_types::Timestamp::from(record.time).encode_raw(out));
-        string(3, record.body.device(), out);
+        string(field::record::NODE, &record.node, out);
+        nested(field::record::TIME, out, |out| {
+            prost_types::Timestamp::from(record.time).encode_raw(out)
+        });
+        string(field::record::DEVICE, record.body.device(), out);
         if record.clock != v1::Clock::Synced {
-            wire::int32::encode(4, &record.clock.into(), out);
+            wire::int32::encode(field::record::CLOCK, &record.clock.into(), out);
         }
         match &record.body {
             Body::Sample(sample) => {
                 if self.overwrite(sample).is_none() {
                     self.write(sample);
                 }
-                wire::bytes::encode(5, &self.sample, out);
+                wire::bytes::encode(field::record::SAMPLE, &self.sample, out);
             }
-            Body::Inventory(inventory) => wire::message::encode(6, inventory, out),
-            Body::Compilation(entry) => wire::bytes::encode(7, entry, out),
-            Body::Inference { result, .. } => wire::message::encode(8, result, out),
-            Body::Event { event, .. } => wire::message::encode(9, event, out),
-            Body::Loss { loss, .. } => wire::message::encode(10, loss, out),
+            Body::Inventory(inventory) => {
+                wire::message::encode(field::record::INVENTORY, inventory, out)
+            }
+            Body::Compilation(entry) => wire::bytes::encode(field::record::COMPILATION, entry, out),
+            Body::Inference { result, .. } => {
+                wire::message::encode(field::record::INFERENCE, result, out)
+            }
+            Body::Event { event, .. } => wire::message::encode(field::record::EVENT, event, out),
+            Body::Loss { loss, .. } => wire::message::encode(field::record::LOSS, loss, out),
         }
     }
 
-    /// Fails unless `sample` has the shape of the last one.
+    /// Puts the values of `sample` into the last one's bytes. Fails unless it has the same shape.
     fn overwrite(&mut self, sample: &Sample) -> Option<()> {
         let same_layout = Arc::ptr_eq(self.layout.as_ref()?, &sample.layout);
         (same_layout && sample.values.len() == self.slots.len()).then_some(())?;
@@ -119,11 +187,12 @@ impl MessageEncoder {
         slots.extend(sample.values.iter().copied().map(Slot::Fixed));
 
         if let Some(health) = &parts.health {
-            wire::message::encode(1, health, out);
+            wire::message::encode(field::sample::HEALTH, health, out);
         }
         if let Some(temperature) = &parts.temperature {
-            // It is shorter than 128 bytes, so its length does not move what is noted.
-            nested(2, out, |out| {
+            // The message is shorter than 128 bytes, so its length takes one byte, and the offsets that
+            // are noted here stay valid.
+            nested(field::sample::TEMPERATURE, out, |out| {
                 temperature.encode_noting(out, |sensor, end| {
                     let named = sample.readings().enumerate();
                     let last = named.filter(|(_, (metric, _))| metric.name == sensor.name()).last();
@@ -134,18 +203,20 @@ impl MessageEncoder {
             });
         }
         if let Some(amount) = &parts.memory_amount {
-            wire::message::encode(3, amount, out);
+            wire::message::encode(field::sample::MEMORY_AMOUNT, amount, out);
         }
         for (n, (metric, value)) in parts.numbered_readings() {
             let real = value.to_f64(metric.decimals);
-            nested(4, out, |out| {
-                string(1, &metric.name, out);
-                string(2, metric.stated_unit(), out);
+            nested(field::sample::READINGS, out, |out| {
+                string(field::reading::NAME, &metric.name, out);
+                string(field::reading::UNIT, metric.stated_unit(), out);
                 match value {
-                    Value::Absent(why) => {
-                        wire::int32::encode(4, &v1::Absence::from(why).into(), out)
-                    }
-                    _ => double(3, real.unwrap_or_default(), out),
+                    Value::Absent(why) => wire::int32::encode(
+                        field::reading::ABSENT,
+                        &v1::Absence::from(why).into(),
+                        out,
+                    ),
+                    _ => double(field::reading::VALUE, real.unwrap_or_default(), out),
                 }
             });
             if real.is_some() && !parts.is_misfit(n) {
@@ -156,22 +227,22 @@ impl MessageEncoder {
 }
 
 /// The key of a field below 16, which takes one byte.
-const fn key(field: u8, kind: WireType) -> u8 {
-    field << 3 | kind as u8
+const fn key(field: u32, kind: WireType) -> u8 {
+    (field as u8) << 3 | kind as u8
 }
 
-fn double(field: u8, value: f64, out: &mut Vec<u8>) {
+fn double(field: u32, value: f64, out: &mut Vec<u8>) {
     out.push(key(field, WireType::SixtyFourBit));
     out.extend_from_slice(&value.to_le_bytes());
 }
 
-fn string(field: u8, text: &str, out: &mut Vec<u8>) {
+fn string(field: u32, text: &str, out: &mut Vec<u8>) {
     if !text.is_empty() {
         nested(field, out, |out| out.extend_from_slice(text.as_bytes()));
     }
 }
 
-fn nested(field: u8, out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>)) {
+fn nested(field: u32, out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>)) {
     out.push(key(field, WireType::LengthDelimited));
     length_delimited(out, body);
 }

@@ -8,9 +8,9 @@ use clap::{ValueEnum, ValueHint};
 
 use crate::console::Diversion;
 use crate::format::Sink;
-use crate::format::bare::Bare;
 use crate::format::csv::Csv;
 use crate::format::json::Json;
+use crate::format::message::MessageName;
 use crate::format::proto::Proto;
 use crate::format::text::Text;
 use crate::input::filter::KindArg;
@@ -40,7 +40,7 @@ pub(crate) struct Args {
     format: Option<Format>,
     /// Write only these messages, without the Record around them
     #[arg(long, value_name = "NAME", ignore_case = true)]
-    message: Option<Bare>,
+    message: Option<MessageName>,
     /// Go on reading a store as it grows
     #[arg(long, short)]
     follow: bool,
@@ -63,9 +63,11 @@ enum Format {
 pub(crate) fn run(args: &Args) -> Result<()> {
     let terminal = io::stdout().is_terminal();
     let format = args.format.unwrap_or(if terminal { Format::Text } else { Format::Json });
-    let only = args.message.filter(|only| *only != Bare::Record || format == Format::Text);
+    let only = args.message;
     match format {
-        Format::Csv if only.is_some() => bail!(Usage("--message does not apply to CSV".into())),
+        Format::Csv if only.is_some_and(|only| only != MessageName::Record) => {
+            bail!(Usage("--message does not apply to CSV".into()))
+        }
         Format::Proto => output::refuse_terminal("--format proto")?,
         _ => {}
     }

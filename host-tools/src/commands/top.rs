@@ -108,7 +108,7 @@ fn read(mut input: Input, shared: &Shared, by_arrival: bool) -> Result<()> {
                     (false, true) => record.time.min(fleet.now),
                     (false, false) => record.time,
                 };
-                fleet.add(record, heard);
+                fleet.add(record.record, heard);
             }
             Next::Idle => {}
             Next::End => break,

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use emberwire_schema::{Body, Record, csv};
+use emberwire_schema::{Annotated, Body, Record, csv};
 
 use super::Sink;
 use crate::console::say_once;
@@ -37,13 +37,13 @@ impl<W: Write> Csv<W> {
 }
 
 impl<W: Write> Sink for Csv<W> {
-    fn write(&mut self, record: &Record) -> Result<()> {
+    fn write(&mut self, record: &Annotated) -> Result<()> {
         match record.body {
             Body::Sample(_) if self.released => self.writer.write(record)?,
             Body::Sample(_) => {
                 self.declare(record)?;
                 self.first.get_or_insert_with(Instant::now);
-                self.held.push(record.clone());
+                self.held.push(record.record.clone());
                 if self.held.len() == HOLD_SAMPLES {
                     self.release()?;
                 }

@@ -5,55 +5,64 @@ use std::io::{self, Write};
 use anyhow::Result;
 use emberwire_schema::pb::{self, v1};
 use emberwire_schema::text::is_active;
-use emberwire_schema::{Body, MetricInfo, Record, Sample, Value};
+use emberwire_schema::{Annotated, Body, MessageEncoder, MetricInfo, Record, Sample, Value};
 use prost::Message;
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
 use super::Sink;
-use super::bare::Bare;
+use super::message::MessageName;
 use super::reflect::{self, TIMESTAMP_SECONDS};
 use crate::console::say;
 
+const CURRENT_RECORD: &str = "emberwire.current.Record";
+
 pub(crate) struct Json<W> {
     out: W,
-    only: Option<Bare>,
+    only: Option<MessageName>,
     line: Vec<u8>,
 }
 
 impl<W: Write> Json<W> {
-    pub fn new(out: W, only: Option<Bare>) -> Self {
+    pub fn new(out: W, only: Option<MessageName>) -> Self {
         Self { out, only, line: Vec::new() }
     }
 
-    fn reflected(&mut self, kind: Bare, bytes: &[u8]) -> Result<()> {
-        if kind == Bare::DeviceTemperature {
+    /// Appends a line for the message that has this full name in the schemas.
+    fn reflected(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        if name == "DeviceTemperature" {
+            // Reflection would leave out a reading of -0.0.
             temperature(&mut self.line, &pb::DeviceTemperature::decode(bytes)?)?;
         } else {
-            write_json(&mut self.line, &reflect::decode(kind, bytes)?)?;
+            write_json(&mut self.line, &reflect::decode(name, bytes)?)?;
         }
         self.line.push(b'\n');
         Ok(())
     }
 
-    fn render(&mut self, record: &Record) -> Result<()> {
+    fn render(&mut self, record: &Annotated) -> Result<()> {
         self.line.clear();
         match (&record.body, self.only) {
-            (Body::Sample(body), None)
+            (Body::Sample(body), None | Some(MessageName::Record))
                 if TIMESTAMP_SECONDS.contains(&record.time.0.div_euclid(1000)) =>
             {
                 Ok(sample_record(&mut self.line, record, body)?)
             }
-            (_, only) => {
-                let kind = only.unwrap_or(Bare::Record);
-                kind.extract(record).iter().try_for_each(|bytes| self.reflected(kind, bytes))
+            (_, None) => {
+                let mut bytes = Vec::new();
+                MessageEncoder::default().encode_current(record, &mut bytes);
+                self.reflected(CURRENT_RECORD, &bytes)
+            }
+            (_, Some(only)) => {
+                let name = only.full_name();
+                only.extract(record).iter().try_for_each(|bytes| self.reflected(&name, bytes))
             }
         }
     }
 }
 
 impl<W: Write> Sink for Json<W> {
-    fn write(&mut self, record: &Record) -> Result<()> {
+    fn write(&mut self, record: &Annotated) -> Result<()> {
         if let Err(cause) = self.render(record) {
             // The wire carries a compile entry whatever its bytes are. JSON cannot.
             let detail = format!("not valid protobuf, so only --format proto has it: {cause}");
@@ -61,7 +70,7 @@ impl<W: Write> Sink for Json<W> {
             let cause = v1::loss::Cause::Rejected.into();
             let loss = v1::Loss { cause, records: 1, since: Some(record.time.into()), detail };
             let body = Body::Loss { device: record.body.device().into(), loss };
-            self.render(&Record { node: record.node.clone(), body, ..*record })?;
+            self.render(&Record { node: record.node.clone(), body, ..record.record }.into())?;
         }
         Ok(self.out.write_all(&self.line)?)
     }
@@ -73,13 +82,13 @@ impl<W: Write> Sink for Json<W> {
 
 /// Writes compact JSON in which no string can act on a terminal.
 pub(crate) fn write_json(out: impl Write, value: &impl Serialize) -> io::Result<()> {
-    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, Inert))?)
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, TerminalSafe))?)
 }
 
-/// JSON itself escapes only the first 32 characters.
-struct Inert;
+/// Escapes every character that can act on a terminal. JSON itself escapes only the first 32.
+struct TerminalSafe;
 
-impl Formatter for Inert {
+impl Formatter for TerminalSafe {
     fn write_string_fragment<W: ?Sized + Write>(
         &mut self,
         out: &mut W,
@@ -95,8 +104,8 @@ impl Formatter for Inert {
     }
 }
 
-// Samples come by the million, and reflection would take most of their time. A test holds what
-// follows to the bytes that reflection writes.
+// Samples come by the million, and reflection would take most of their time. A test checks
+// that the code below writes the same bytes as reflection.
 
 /// An object whose closing brace is still due.
 struct Object<'a> {

@@ -9,7 +9,6 @@ use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, ReflectMessage, Value};
 use prost_types::{Any, Duration, Timestamp};
 
-use super::bare::Bare;
 use crate::console::say_once;
 
 /// The years 1 to 9999.
@@ -24,8 +23,9 @@ static POOL: LazyLock<Option<DescriptorPool>> = LazyLock::new(|| {
     pool.decode_file_descriptor_set(pb::DESCRIPTORS).ok().map(|()| pool)
 });
 
-pub(super) fn decode(kind: Bare, bytes: &[u8]) -> Result<DynamicMessage> {
-    let descriptor = POOL.as_ref().and_then(|pool| pool.get_message_by_name(&kind.full_name()));
+/// Decodes the message that has this full name in the schemas.
+pub(super) fn decode(name: &str, bytes: &[u8]) -> Result<DynamicMessage> {
+    let descriptor = POOL.as_ref().and_then(|pool| pool.get_message_by_name(name));
     let mut message = DynamicMessage::decode(descriptor.context("no such schema")?, bytes)?;
     repair(&mut message, 0)?;
     Ok(message)

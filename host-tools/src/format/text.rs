@@ -6,32 +6,34 @@ use anyhow::Result;
 use emberwire_schema::pb::v1::{self, event, inference::Verdict, loss::Cause};
 use emberwire_schema::pb::xla::CompilationLogEntry;
 use emberwire_schema::text::printable;
-use emberwire_schema::{Absence, Body, MetricInfo, Record, Sample, UnixMillis, Value, pb};
+use emberwire_schema::{
+    Absence, Annotated, Body, MetricInfo, Record, Sample, UnixMillis, Value, pb,
+};
 use prost::Message;
 
-use super::bare::Bare;
+use super::message::MessageName;
 use super::{Sink, reflect};
 use crate::console::say;
 use crate::units;
 
 pub(crate) struct Text<W> {
     out: W,
-    only: Option<Bare>,
+    only: Option<MessageName>,
 }
 
 impl<W> Text<W> {
-    pub fn new(out: W, only: Option<Bare>) -> Self {
+    pub fn new(out: W, only: Option<MessageName>) -> Self {
         Self { out, only }
     }
 }
 
 impl<W: Write> Sink for Text<W> {
-    fn write(&mut self, record: &Record) -> Result<()> {
+    fn write(&mut self, record: &Annotated) -> Result<()> {
         let Some(only) = self.only else {
             return Ok(writeln!(self.out, "{}", printable(&line(record)))?);
         };
         for bytes in only.extract(record) {
-            match reflect::decode(only, &bytes) {
+            match reflect::decode(&only.full_name(), &bytes) {
                 Ok(message) => writeln!(self.out, "{}", printable(&message.to_text_format()))?,
                 Err(cause) => say!("a record of {} at {}: {cause}", record.node, record.time),
             }
@@ -181,7 +183,7 @@ mod tests {
         ];
         let mut out = Vec::new();
         Text::new(&mut out, None)
-            .write(&record("a\x1b[2J\n", 0, sample_of("gpu", &readings)))
+            .write(&record("a\x1b[2J\n", 0, sample_of("gpu", &readings)).into())
             .unwrap();
         assert_eq!(
             String::from_utf8(out).unwrap(),

@@ -35,7 +35,7 @@ impl Frames {
 
     pub fn next(&mut self) -> Result<Next> {
         Ok(match self.poll()? {
-            ReadEvent::Record(record) => Next::Record(record),
+            ReadEvent::Record(record) => Next::Record(record.into()),
             ReadEvent::End => Next::End,
             _ => Next::Idle,
         })

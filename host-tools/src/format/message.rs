@@ -4,10 +4,10 @@ use clap::ValueEnum;
 use emberwire_schema::{Body, Record};
 use prost::Message;
 
-/// A message that can be written without the `Record` around it.
+/// A value of `--message`. Each names a frozen message, so its output never gains a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 #[value(rename_all = "verbatim")]
-pub(crate) enum Bare {
+pub(crate) enum MessageName {
     #[value(name = "emberwire.v1.Record", alias = "Record")]
     Record,
     #[value(name = "xla.CompilationLogEntry", alias = "CompilationLogEntry")]
@@ -26,7 +26,7 @@ pub(crate) enum Bare {
     Loss,
 }
 
-impl Bare {
+impl MessageName {
     /// The name in the schema.
     pub fn full_name(self) -> String {
         self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
