@@ -10,6 +10,8 @@ use std::{env, fs};
 
 use serde_json::Value;
 
+use crate::toolchain::cargo;
+
 static AGENT: LazyLock<PathBuf> = LazyLock::new(|| binary("emberwire-agent"));
 static EMBERWIRE: LazyLock<PathBuf> = LazyLock::new(|| binary("emberwire"));
 static SIM_DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -42,32 +44,6 @@ pub fn emberwire_path() -> &'static Path {
 /// The simulated GPU driver, for `ZE_ENABLE_ALT_DRIVERS`.
 pub fn sim_driver() -> &'static Path {
     &SIM_DRIVER
-}
-
-/// A command that starts cargo in the top folder of the checkout.
-pub fn cargo() -> Command {
-    in_checkout(Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into())))
-}
-
-/// Like [`cargo`], for another toolchain whose programs are in `bin`.
-pub fn cargo_of(bin: &Path) -> Command {
-    let mut command = in_checkout(Command::new(bin.join("cargo")));
-    command.env("PATH", crate::tools::path_with(bin));
-    // Our own cargo has put its toolchain's libraries there.
-    command.env_remove("LD_LIBRARY_PATH").env_remove("CARGO");
-    command
-}
-
-fn in_checkout(mut command: Command) -> Command {
-    command.current_dir(crate::root());
-    // The cargo that runs us set these. Build scripts watch them, and would run again.
-    for (name, _) in env::vars_os() {
-        let text = name.to_string_lossy();
-        if ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|own| text.starts_with(own)) {
-            command.env_remove(name);
-        }
-    }
-    command
 }
 
 /// Runs `cargo build ARGS`, and returns the executable or shared library of the target `name`.

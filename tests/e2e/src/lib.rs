@@ -9,21 +9,20 @@ mod process;
 mod pty;
 pub mod released;
 mod sim_box;
+mod toolchain;
 pub mod tools;
 mod tvm_models;
 mod wait;
 
 use std::path::Path;
 
-pub use build::{
-    agent, agent_path, cargo, cargo_build, cargo_of, emberwire, emberwire_path, firmware,
-    sim_driver,
-};
+pub use build::{agent, agent_path, cargo_build, emberwire, emberwire_path, firmware, sim_driver};
 pub use net::{free_tcp_addr, free_udp_addr, wait_for_udp_listener};
 pub use process::{Finished, Process, Run};
 pub use pty::{NullModem, Pty};
 pub use rustix::process::Signal;
 pub use sim_box::{SimBox, children_of};
+pub use toolchain::{cargo, cargo_of};
 pub use wait::{DEADLINE, wait_for, wait_until};
 
 /// The top folder of the checkout.

@@ -81,7 +81,7 @@ pub fn extract(folder: &Path) {
 /// folder, so that dependencies which are compiled there are not compiled again.
 pub fn cargo(source: &Path) -> Command {
     let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
-    let mut cargo = crate::cargo();
+    let mut cargo = crate::toolchain::cargo();
     cargo.current_dir(source).env("CARGO_TARGET_DIR", crate::root().join(target));
     // The release's crates can have the same names, versions and relative paths as ours, and cargo
     // would then take one for the other. It keeps apart what a wrapper has compiled, and `env` is a

@@ -4,8 +4,11 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
+
+pub use crate::toolchain::path_with;
+use crate::toolchain::{cargo, cargo_of};
 
 /// The folder of all tools: `$EMBERWIRE_TOOLS`, or else `target/tools`.
 pub fn dir() -> PathBuf {
@@ -18,14 +21,6 @@ pub fn path(relative: &str) -> PathBuf {
     let path = dir().join(relative);
     assert!(path.exists(), "{} is missing: run `cargo xtask install`", path.display());
     path
-}
-
-/// Our own `PATH`, with the programs in `bin` first.
-#[track_caller]
-pub fn path_with(bin: &Path) -> OsString {
-    let inherited = env::var_os("PATH").unwrap_or_default();
-    let folders = [bin.into()].into_iter().chain(env::split_paths(&inherited));
-    env::join_paths(folders).expect("the tools' path contains a colon")
 }
 
 /// The Python that has protobuf, grpcio, JAX and the linters.
@@ -56,9 +51,9 @@ pub fn debian_library_path() -> OsString {
 pub fn bare_metal_cargo() -> Command {
     let bin = path("rust-bare").join("bin");
     if !bin.exists() {
-        return crate::cargo();
+        return cargo();
     }
-    let mut command = crate::build::cargo_of(&bin);
+    let mut command = cargo_of(&bin);
     command.envs([("RUSTC_BOOTSTRAP", "1"), ("CARGO_UNSTABLE_BUILD_STD", "core")]);
     command
 }

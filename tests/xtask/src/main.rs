@@ -2,6 +2,8 @@
 
 mod bench;
 mod check_install;
+mod circles;
+mod compat;
 mod demo;
 mod dist;
 mod fuzz;
@@ -56,7 +58,7 @@ enum Task {
         #[arg(value_name = "TOOL", value_parser = tools::names())]
         tools: Vec<String>,
     },
-    /// Build the archives for x86-64 and aarch64 Linux, and the Python wheel
+    /// Build and test the archives for x86-64 and aarch64 Linux, and the Python wheel
     Dist,
     /// Install from git and from packages with the oldest supported Rust, and run the demo with each
     CheckInstall,

@@ -8,7 +8,7 @@ use clap::builder::PossibleValuesParser;
 use emberwire_e2e::root;
 
 use crate::tools::{self, Tool};
-use crate::{bench, fuzz, install, shell};
+use crate::{bench, circles, compat, fuzz, install, shell};
 
 struct Step {
     name: &'static str,
@@ -19,14 +19,17 @@ struct Step {
 /// The quick ones come first.
 const STEPS: &[Step] = &[
     Step { name: "rustfmt", needs: &[], run: rustfmt },
+    Step { name: "circles", needs: &[], run: circles::check },
     Step { name: "ruff", needs: &[tools::PYTHON], run: ruff },
     Step { name: "mypy", needs: &[tools::PYTHON], run: mypy },
     Step { name: "pytest", needs: &[tools::PYTHON], run: || python("pytest agent/python") },
     Step { name: "deny", needs: &[tools::CARGO_DENY], run: deny },
     Step { name: "clippy", needs: &[], run: clippy },
+    Step { name: "api", needs: &[], run: compat::check_api },
     Step { name: "rustdoc", needs: &[], run: rustdoc },
     Step { name: "bare", needs: &[tools::RUST_BARE], run: bare },
     Step { name: "peers", needs: &[tools::TVM_FFI], run: bench::check },
+    Step { name: "release", needs: &[], run: compat::build_release },
     Step { name: "tests", needs: tools::FOR_TESTS, run: tests },
     Step { name: "fuzz", needs: &[], run: fuzz::check },
 ];
@@ -67,7 +70,7 @@ fn ruff() -> Result<()> {
 }
 
 fn mypy() -> Result<()> {
-    python("mypy --strict --cache-dir=target/mypy agent/python/src")?;
+    python("mypy --strict --cache-dir=target/mypy agent/python/src tests/compat/surface")?;
     // These import TVM and the conda client, which live in environments of their own.
     let scripts = "agent/python/examples tests/e2e/fixtures/tvm_models.py tests/xtask/src";
     python(&format!("mypy --strict --cache-dir=target/mypy --ignore-missing-imports {scripts}"))

@@ -2,19 +2,21 @@
 //!
 //! Each capture, spool and store in `fixtures/golden/v1` holds the records of `expected.json`.
 
-use std::path::Path;
+use std::collections::BTreeSet;
 use std::process::Command;
 
-use emberwire_e2e::{Run, agent, root};
+use emberwire_e2e::{Run, agent, released, root};
 use serde_json::Value;
 
 use crate::collect::{LOOPBACK, collect};
 use crate::host::Folder;
 
+/// Holds a folder for each version of the format.
+const GOLDEN: &str = "tests/e2e/fixtures/golden";
+
 /// A copy of the golden files.
 fn golden() -> Folder {
-    let (folder, source) =
-        (Folder::new(), root().join(Path::new("tests/e2e/fixtures/golden/v1/.")));
+    let (folder, source) = (Folder::new(), root().join(GOLDEN).join("v1/."));
     Command::new("cp").arg("-R").arg(source).arg(folder.path("")).run().success();
     folder
 }
@@ -38,6 +40,38 @@ fn assert_holds_the_records(folder: &Folder, args: &str) {
 
     let bare = format!("decode {args} --format proto --message xla.CompilationLogEntry");
     assert!(folder.run(&bare).success().stdout == folder.read("expected.pb"), "{args}");
+}
+
+#[test]
+#[ignore = "needs the first release"]
+fn version_1_has_exactly_the_files_that_were_released() {
+    let release = tempfile::tempdir().unwrap();
+    released::extract(release.path());
+    let [theirs, ours] = [release.path(), root()].map(|top| top.join(GOLDEN).join("v1"));
+    let diff = Command::new("diff").args(["--recursive", "--brief"]).args([theirs, ours]).run();
+    assert!(
+        diff.status.success(),
+        "golden files must never change:\n{}{}",
+        diff.text(),
+        diff.stderr
+    );
+}
+
+#[test]
+#[ignore = "needs the first release"]
+fn every_later_file_is_as_it_was_first_committed() {
+    let git = |args: &[&str]| released::git().args(args).run().success().text();
+    let since = format!("{}..", released::COMMIT);
+    let additions = ["log", "--reverse", "--format=", "--raw", "--no-abbrev", "--no-renames"];
+    let additions = git(&[&additions[..], &["--diff-filter=A", &since, "--", GOLDEN]].concat());
+    let mut seen = BTreeSet::new();
+    // Each line reads ":MODE MODE HASH HASH A\tPATH", where the second hash is the file's.
+    for (change, path) in additions.lines().filter_map(|line| line.split_once('\t')) {
+        if seen.insert(path) {
+            let hash = git(&["hash-object", "--", path]);
+            assert_eq!(Some(hash.trim()), change.split(' ').nth(3), "{path} must never change");
+        }
+    }
 }
 
 #[test]

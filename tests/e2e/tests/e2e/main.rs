@@ -1,6 +1,7 @@
 //! End-to-end tests of the real binaries: one module for each topic, linked once.
 
 mod collect;
+mod compat;
 mod compile_rig;
 mod devices;
 mod firmware;
