@@ -11,26 +11,27 @@ pub enum Role {
     Catalog,
     /// One part of a keyframe.
     Keyframe {
-        /// Unique within the session.
+        /// The keyframe's epoch, which is unique within the session.
         epoch: u32,
-        /// From 0. Every copy of a keyframe has the same parts.
+        /// The part's number, from 0. Every copy of a keyframe has the same parts.
         part: u16,
     },
     /// Samples.
     Samples {
-        /// The keyframe that they need.
+        /// The epoch of the keyframe that they need.
         epoch: u32,
     },
     /// One part of a control record.
     Record {
-        /// Unique within the session.
+        /// The record's index, which is unique within the session.
         index: u32,
-        /// From 0.
+        /// The part's number, from 0.
         part: u16,
         /// Whether no part follows.
         last: bool,
     },
-    /// A stretch of the compile log, which needs all those before it in its segment.
+    /// A fragment of the compile log. It can be decoded only with all earlier fragments of its
+    /// segment.
     Fragment {
         /// Its place in the log.
         number: u32,
@@ -52,7 +53,7 @@ pub enum Role {
 pub struct Frame<'a> {
     /// Header, packet and check.
     pub bytes: &'a [u8],
-    /// Counts the session's frames from 0.
+    /// The frame's number within its session, from 0.
     pub counter: u32,
     /// What it carries.
     pub role: Role,

@@ -50,6 +50,7 @@
 //! | `parity` | Erasure parity for compile logs on one-way links |
 //! | `ack` | Acknowledgements and retransmission |
 //! | `seal` | Encrypted and authenticated frames |
+//! | `small-crc` | A CRC without a table: 1 KiB less flash, and more time |
 //! | `async` | Writing to `embedded-io-async` |
 //! | `defmt` | `defmt::Format` on the public types |
 #![no_std]

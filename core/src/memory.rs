@@ -1,7 +1,7 @@
 //! Where a receiver keeps its tables and assembles its records. The caller chooses.
 //!
 //! The receiver enforces its own limits on top of whatever capacity these have. When a table is
-//! full its oldest item goes, and what that costs is reported as a gap.
+//! full, its oldest item is dropped, and any records that this loses are reported as a gap.
 
 use core::ops::DerefMut;
 
@@ -28,9 +28,9 @@ pub trait Buffer: Default + DerefMut<Target = [u8]> {
 
 /// A family of containers.
 pub trait Memory {
-    /// For large items, of which one is enough: sessions and compile segments.
+    /// A list of large items, such as sessions and compile segments. A capacity of one is enough.
     type Few<T>: List<T>;
-    /// For small items: devices, keyframes, waiting frames, ranges.
+    /// A list of small items, such as devices, keyframes, waiting frames and ranges.
     type Many<T>: List<T>;
     /// Holds one frame or one keyframe.
     type Frame: Buffer;

@@ -8,7 +8,6 @@ pub struct Millis(pub i64);
 impl Millis {
     /// This time plus a delay in milliseconds.
     #[must_use]
-    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
     pub const fn after(self, delay: u32) -> Self {
         Self(self.0.saturating_add(delay as i64))
     }
@@ -32,7 +31,7 @@ pub enum Clock {
 pub struct Anchor {
     /// Milliseconds since 1970-01-01 UTC at `Millis(0)`.
     pub unix_at_zero: i64,
-    /// Where that comes from.
+    /// How far the clock that gave this reading can be trusted.
     pub clock: Clock,
 }
 

@@ -10,7 +10,7 @@ use heapless::{Deque, Vec};
 /// One defmt frame in raw encoding. A longer one is dropped.
 pub type Line = Vec<u8, 64>;
 
-struct Queue {
+struct LineQueue {
     lines: Deque<Line, 8>,
     /// The line being written, until it overflows.
     open: Option<Line>,
@@ -20,14 +20,14 @@ struct Queue {
     dropped: u32,
 }
 
-static QUEUE: Mutex<RefCell<Queue>> = Mutex::new(RefCell::new(Queue {
+static QUEUE: Mutex<RefCell<LineQueue>> = Mutex::new(RefCell::new(LineQueue {
     lines: Deque::new(),
     open: None,
     restore: RestoreState::invalid(),
     dropped: 0,
 }));
 
-fn with_queue<T>(job: impl FnOnce(&mut Queue) -> T) -> T {
+fn with_queue<T>(job: impl FnOnce(&mut LineQueue) -> T) -> T {
     critical_section::with(|section| job(&mut QUEUE.borrow_ref_mut(section)))
 }
 

@@ -12,7 +12,7 @@ pub const METRICS: [Metric<'_>; 6] = [
     Metric::custom("fan_rpm", "rpm", 0),
 ];
 
-/// The board as a device. Unlike a `Schema` it has no size, so a `static` device is all zeros.
+/// The board as a device. Unlike a `Schema`, this description takes no RAM.
 pub struct Sensors;
 
 impl Describe for Sensors {

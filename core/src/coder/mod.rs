@@ -7,63 +7,64 @@
 pub(crate) mod decode;
 pub(crate) mod encode;
 
-/// The chance that a bit is set, in 4,096ths.
-pub(crate) type Chance = u32;
+/// The probability that a bit is set, in 4,096ths.
+pub(crate) type Probability = u32;
 
-pub(crate) const EVEN: Chance = 2048;
-const CHANCE_BITS: u32 = 12;
-/// The symbols of an alphabet share this many bits' worth of chances.
+/// The probability of a bit that is as likely to be set as clear.
+pub(crate) const EVEN: Probability = 2048;
+const PROBABILITY_BITS: u32 = 12;
+/// The probabilities of an alphabet's symbols add up to 2 to the power of this.
 pub(crate) const SYMBOL_BITS: u32 = 14;
 /// The range is topped up a byte at a time whenever it falls below this.
 const MIN_RANGE: u32 = 1 << 24;
-/// Most plain bits per step, which keeps 12 bits of precision in the range.
+/// The most equally likely bits that are coded in one step. This leaves 12 bits of precision.
 const MAX_PLAIN: u32 = 12;
 
 /// One direction of the range coder.
 pub(crate) trait Coder {
-    /// Whether the arguments mean anything.
+    /// Whether this is the encoder. The decoder ignores the values that it is given.
     const ENCODES: bool;
 
-    /// Codes a bit that is set with the given chance, from 1 to 4,095.
-    fn fixed(&mut self, chance: Chance, bit: bool) -> bool;
+    /// Codes a bit that is set with the given probability, from 1 to 4,095.
+    fn fixed(&mut self, probability: Probability, bit: bool) -> bool;
 
     /// Codes `count` equally likely bits, at most [`MAX_PLAIN`].
     fn plain(&mut self, count: u32, value: u32) -> u32;
 
-    /// Codes one of many symbols. `below` gives the chances of all symbols before one together: it
-    /// rises strictly, from 0 to 2<sup>[`SYMBOL_BITS`]</sup>. The decoder searches from `likely`.
+    /// Codes one symbol of an alphabet. `below` is the cumulative probability of all symbols before
+    /// the given one, and must rise strictly from 0 to 2<sup>[`SYMBOL_BITS`]</sup>. The decoder
+    /// starts its search at `likely`.
     fn symbol(&mut self, below: impl Fn(u32) -> u32, likely: u32, symbol: u32) -> u32;
 
-    /// Whether the decoder has run past the end of any real stream. Loops stop on it.
-    fn is_dry(&self) -> bool {
+    /// Whether the decoder has read further past the end of its input than any valid stream needs.
+    /// Loops check this, so that malformed input cannot keep them running.
+    fn is_exhausted(&self) -> bool {
         false
     }
 
-    /// The value that was just coded in parts. The encoder had it all along, and saves the work.
-    #[inline(always)]
+    /// Returns a value that was just coded in parts: the encoder returns the value that it was
+    /// `given`, and the decoder the one that it `assembled`. The encoder thereby skips the
+    /// assembly.
     fn result<T>(&self, given: T, assembled: T) -> T {
         if Self::ENCODES { given } else { assembled }
     }
 
-    /// Codes a bit, and moves `odds` towards it by one part in 2<sup>`rate`</sup>.
-    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
-    fn bit(&mut self, odds: &mut impl Adaptive, rate: u32, bit: bool) -> bool {
-        let bit = self.fixed(odds.chance(), bit);
-        odds.observe(bit, rate, Self::ENCODES);
+    /// Codes a bit with the probability that `model` gives, and moves that probability towards the
+    /// bit by one part in 2<sup>`rate`</sup>.
+    fn bit(&mut self, model: &mut impl BitModel, rate: u32, bit: bool) -> bool {
+        let bit = self.fixed(model.probability(), bit);
+        model.observe(bit, rate, Self::ENCODES);
         bit
     }
 
     /// Codes the low `count` bits of `value`, highest first.
-    #[inline(always)]
     fn bits(&mut self, count: u32, value: u32) -> u32 {
-        let coded = if count == 0 { 0 } else { self.steps(count, value) };
+        let coded = if count == 0 { 0 } else { self.bits_in_steps(count, value) };
         self.result(value & u32::MAX.unbounded_shr(u32::BITS - count), coded)
     }
 
-    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
-    fn steps(&mut self, mut count: u32, value: u32) -> u32 {
+    /// Codes `count` bits, at most [`MAX_PLAIN`] at a time.
+    fn bits_in_steps(&mut self, mut count: u32, value: u32) -> u32 {
         let mut coded = 0;
         while count > 0 {
             let take = count.min(MAX_PLAIN);
@@ -74,14 +75,12 @@ pub(crate) trait Coder {
     }
 
     /// Codes the low `count` bits of a 64-bit value.
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn wide_bits(&mut self, count: u32, value: u64) -> u64 {
         let high = self.bits(count.saturating_sub(32), (value >> 32) as u32);
         u64::from(high) << 32 | u64::from(self.bits(count.min(32), value as u32))
     }
 
     /// Codes any number without a model: its length in seven bits, then all but its top bit.
-    #[inline(never)]
     fn number(&mut self, value: u64) -> u64 {
         match self.bits(7, u64::BITS - value.leading_zeros()).min(u64::BITS).checked_sub(1) {
             Some(below) => {
@@ -93,20 +92,12 @@ pub(crate) trait Coder {
     }
 }
 
-/// A chance that learns from the bits it codes.
-pub(crate) trait Adaptive {
-    fn chance(&self) -> Chance;
+/// An estimate of the probability that a bit is set, which adapts to the bits that it sees.
+pub(crate) trait BitModel {
+    fn probability(&self) -> Probability;
+    /// Adapts to a bit. While `encoding`, a model may also keep statistics that only the encoder
+    /// uses.
     fn observe(&mut self, bit: bool, rate: u32, encoding: bool);
-}
-
-/// Picks by a bit that is hard to predict, which a large processor does best without a branch.
-#[inline(always)]
-pub(crate) fn choose<T>(bit: bool, set: T, clear: T) -> T {
-    match bit {
-        _ if cfg!(not(target_os = "none")) => core::hint::select_unpredictable(bit, set, clear),
-        true => set,
-        false => clear,
-    }
 }
 
 #[cfg(test)]
@@ -143,7 +134,7 @@ mod tests {
             let end = writer.len();
             let mut decoder = RangeDecoder::new(&buffer[..end]);
             assert_eq!(script(&mut decoder, seed, length), sent, "seed {seed}");
-            assert!(!decoder.is_dry(), "seed {seed}");
+            assert!(!decoder.is_exhausted(), "seed {seed}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Driving the model over one entry, in each direction.
 
 use super::MAX_ENTRY;
-use super::model::{Model, Op};
+use super::model::{LogModel, Op};
 use super::proto::{self, Field, Output, Pass};
 use crate::coder::Coder;
 use crate::coder::decode::RangeDecoder;
@@ -10,11 +10,11 @@ use crate::memory::Buffer;
 use crate::time::Millis;
 use crate::wire::cursor::{Put, Reader, Writer};
 
-/// One `xla.CompilationLogEntry` on its way out, a few fields at a time.
+/// One `xla.CompilationLogEntry` that is being encoded, a few fields at a time.
 pub struct Entry<'a, 'c> {
-    model: &'a mut Model,
+    model: &'a mut LogModel,
     coder: &'a mut RangeEncoder<'c, dyn Put + 'c>,
-    size: Size,
+    size: SizeCounter,
 }
 
 impl Entry<'_, '_> {
@@ -79,40 +79,49 @@ impl Entry<'_, '_> {
     }
 }
 
-/// Codes one entry. Returns its size, and `false` if it was withdrawn for being too large.
-pub(crate) fn encode_entry<'c>(
-    model: &mut Model,
-    coder: &mut RangeEncoder<'c, dyn Put + 'c>,
-    at: Option<Millis>,
-    write: impl FnOnce(&mut Entry<'_, '_>),
-) -> (usize, bool) {
-    model.code_time(coder, at);
-    let mut entry = Entry { model, coder, size: Size { len: 0, refused: false } };
-    write(&mut entry);
-    let Size { len, refused } = entry.size;
-    let whole = !refused && len <= MAX_ENTRY;
-    model.code_op(coder, if whole { Op::End } else { Op::Abort });
-    (len, whole)
-}
-
-/// What became of an entry.
-pub(crate) struct Decoded {
-    pub at: Option<Millis>,
+/// The result of encoding an entry.
+pub(crate) struct Encoded {
+    /// The entry's size before coding.
     pub len: usize,
-    /// Whether the buffer holds it all. If not, the model is still in step.
+    /// Whether all of it was coded. An entry that grows too large is withdrawn.
     pub whole: bool,
 }
 
-/// Decodes one entry into `buffer`. Returns `None` if the input is no entry.
+/// Codes one entry, whose fields `write` supplies.
+pub(crate) fn encode_entry<'c>(
+    model: &mut LogModel,
+    coder: &mut RangeEncoder<'c, dyn Put + 'c>,
+    at: Option<Millis>,
+    write: impl FnOnce(&mut Entry<'_, '_>),
+) -> Encoded {
+    model.code_time(coder, at);
+    let mut entry = Entry { model, coder, size: SizeCounter { len: 0, refused: false } };
+    write(&mut entry);
+    let SizeCounter { len, refused } = entry.size;
+    let whole = !refused && len <= MAX_ENTRY;
+    model.code_op(coder, if whole { Op::End } else { Op::Abort });
+    Encoded { len, whole }
+}
+
+/// The result of decoding an entry.
+pub(crate) struct Decoded {
+    pub at: Option<Millis>,
+    pub len: usize,
+    /// Whether the buffer holds the whole entry. Even if it does not, the next entry can be
+    /// decoded.
+    pub whole: bool,
+}
+
+/// Decodes one entry into `buffer`. Returns `None` if the input is malformed.
 pub(crate) fn decode_entry(
-    model: &mut Model,
+    model: &mut LogModel,
     coder: &mut RangeDecoder<'_>,
     buffer: &mut impl Buffer,
 ) -> Option<Decoded> {
     buffer.clear();
     let at = model.code_time(coder, None);
-    let mut out = Assembly { buffer, len: 0 };
-    while !out.is_full() && !coder.is_dry() {
+    let mut out = EntryBuffer { buffer, len: 0 };
+    while !out.is_full() && !coder.is_exhausted() {
         let field = match model.code_op(coder, Op::End) {
             op @ (Op::End | Op::Abort) => {
                 let whole = op == Op::End && out.len == out.buffer.len() && out.len <= MAX_ENTRY;
@@ -134,47 +143,45 @@ pub(crate) fn decode_entry(
     None
 }
 
-/// The encoder stops within one field of the limit, so only a false entry gets this far.
-const GIVE_UP: usize = MAX_ENTRY + 1024;
+/// The encoder stops within one field of [`MAX_ENTRY`], so only malformed input decodes to more
+/// than this.
+const MAX_DECODED: usize = MAX_ENTRY + 1024;
 
-/// The bytes that a length takes beyond its first.
+/// How many bytes the varint of a length takes beyond its first.
 fn extra_length(len: usize) -> usize {
     (len | 1).ilog2() as usize / 7
 }
 
-/// The encoder's output: the size that the decoder will arrive at.
-struct Size {
+/// The encoder's [`Output`], which only counts the bytes that the decoder will produce.
+struct SizeCounter {
     len: usize,
     refused: bool,
 }
 
-impl Size {
-    /// Whether a field with this many bytes of unbounded parts may still be coded.
+impl SizeCounter {
+    /// Whether a field may still be coded whose parts of unlimited length have this many bytes.
+    /// Once one field is refused, all later ones are too.
     fn admits(&mut self, bytes: usize) -> bool {
         self.refused |= self.len.saturating_add(bytes) > MAX_ENTRY;
         !self.refused
     }
 }
 
-impl Put for Size {
-    #[inline]
+impl Put for SizeCounter {
     fn put(&mut self, _: u8) {
         self.len += 1;
     }
 
-    #[inline]
     fn put_all(&mut self, bytes: &[u8]) {
         self.len += bytes.len();
     }
 
-    #[inline]
     fn put_varint(&mut self, value: u64) {
         self.len += 1 + (value | 1).ilog2() as usize / 7;
     }
 }
 
-impl Output for Size {
-    #[inline]
+impl Output for SizeCounter {
     fn put_nonzero(&mut self, _: u8, value: u64) {
         self.len += if value == 0 { 0 } else { 2 + (value | 1).ilog2() as usize / 7 };
     }
@@ -183,7 +190,6 @@ impl Output for Size {
         self.len
     }
 
-    #[inline]
     fn close(&mut self, start: usize) {
         self.len += extra_length(self.len - start);
     }
@@ -193,19 +199,17 @@ impl Output for Size {
     }
 }
 
-/// The decoder's output. Once the buffer overflows it only counts.
-struct Assembly<'a, B> {
+/// The decoder's [`Output`]. Once the buffer has overflowed, it only counts.
+struct EntryBuffer<'a, B> {
     buffer: &'a mut B,
     len: usize,
 }
 
-impl<B: Buffer> Put for Assembly<'_, B> {
-    #[inline]
+impl<B: Buffer> Put for EntryBuffer<'_, B> {
     fn put(&mut self, byte: u8) {
         self.put_all(&[byte]);
     }
 
-    #[inline]
     fn put_all(&mut self, bytes: &[u8]) {
         if self.len == self.buffer.len() {
             self.buffer.append(bytes);
@@ -214,12 +218,11 @@ impl<B: Buffer> Put for Assembly<'_, B> {
     }
 }
 
-impl<B: Buffer> Output for Assembly<'_, B> {
+impl<B: Buffer> Output for EntryBuffer<'_, B> {
     fn len(&self) -> usize {
         self.len
     }
 
-    #[inline]
     fn close(&mut self, start: usize) {
         let (end, extra) = (self.len, extra_length(self.len - start));
         for _ in 0..extra {
@@ -234,6 +237,6 @@ impl<B: Buffer> Output for Assembly<'_, B> {
     }
 
     fn is_full(&self) -> bool {
-        self.len > GIVE_UP
+        self.len > MAX_DECODED
     }
 }

@@ -1,24 +1,25 @@
 //! A model for positive numbers whose size varies around a moving centre.
 
-use crate::coder::{Adaptive, Chance, Coder, EVEN};
+use crate::coder::{BitModel, Coder, EVEN, Probability};
 
-/// The chance that an exponent two above the centre is higher still. Outliers tend to be far out.
-const HIGHER_STILL: Chance = 2400;
+/// The probability that an exponent which is at least two above the centre is higher still. It is
+/// above one half, because outliers tend to be far out.
+const HIGHER_STILL: Probability = 2400;
 
-/// Codes a number's binary exponent as a walk from the recent mean.
+/// Codes a number's binary exponent in unary, as its distance from the recent mean.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Magnitude<A> {
     /// The mean exponent, in 16ths.
     pub centre: u16,
-    /// Whether the exponent is above the centre; if so, by more than one; if not, below it.
-    pub odds: [A; 3],
+    /// The models of three decisions: whether the exponent is above the centre, whether it is more
+    /// than one above, and whether it is below.
+    pub models: [A; 3],
 }
 
-impl<A: Adaptive> Magnitude<A> {
+impl<A: BitModel> Magnitude<A> {
     /// Codes an exponent of at most `max`.
-    #[inline]
     pub fn exponent(&mut self, coder: &mut impl Coder, rate: u32, max: u32, actual: u32) -> u32 {
-        let [above, further, below] = &mut self.odds;
+        let [above, further, below] = &mut self.models;
         let mut at = (u32::from(self.centre + 8) >> 4).min(max - 2);
         if coder.bit(above, rate, actual > at) {
             at += 1;

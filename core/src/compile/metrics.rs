@@ -1,13 +1,13 @@
 //! The model of a pass's `kv_metrics`.
 
-use super::names::{Dictionary, NO_WORD, Ways, WordId};
-use super::odds::{Number, STEADY, Settling};
+use super::adaptive::{Number, STEADY, SettlingBit};
+use super::names::{Dictionary, Guesses, LookupModel, NO_WORD, WordId};
 use super::proto::{METRIC_KEY, Output, PASS_METRIC, SECOND_VARINT};
 use super::text::Text;
 use crate::coder::Coder;
 use crate::wire::cursor::Reader;
 
-/// Keys that each have a model. Further ones share them.
+/// How many keys have a model of their own. Further keys share these models.
 const SERIES: usize = 8;
 
 /// What is known about the values under one key.
@@ -18,72 +18,79 @@ struct Series {
     /// Which guess was taken last: zero, the last value, or a start time that has moved on by the
     /// last pass's duration.
     guess: u8,
-    /// By the last guess: whether this one is not zero, and then whether it is the start time.
-    guesses: [[Settling; 2]; 3],
+    /// For each last guess, the models of whether the next guess is other than zero, and of whether
+    /// it is the start time.
+    guesses: [[SettlingBit; 2]; 3],
 }
 
-/// The metrics that a pass had.
+/// Which metrics a pass had last time.
 #[derive(Clone, Copy, Debug)]
-struct Shape {
+struct KeyPattern {
     first_key: WordId,
     /// One more than their number, or 0 before the pass has had any.
     end: u8,
 }
 
-pub(super) struct Metrics {
+pub(super) struct KvMetrics {
     series: [Series; SERIES],
-    /// By the pass's name. That of no name also stands for the last pass.
-    shapes: [Shape; 256],
-    /// Whether another metric follows, by whether one did last time.
-    more: [Settling; 2],
-    keyed: Settling,
-    ways: Ways,
+    /// The pattern of each pass, by its name. The entry for no name also holds the pattern of the
+    /// latest pass.
+    patterns: [KeyPattern; 256],
+    /// Whether another metric follows, given whether one followed at this point last time.
+    more: [SettlingBit; 2],
+    keyed: SettlingBit,
+    lookups: LookupModel,
 }
 
 /// What the metrics share with the rest of the model.
-pub(super) struct Words<'a> {
+pub(super) struct Vocabulary<'a> {
     pub dictionary: &'a mut Dictionary,
     pub text: &'a mut Text,
     pub successors: &'a mut [WordId; 256],
 }
 
-impl Metrics {
+impl KvMetrics {
     pub const NEW: Self = Self {
-        series: [Series { value: 0, miss: Number::NEW, guess: 0, guesses: [[Settling::NEW; 2]; 3] };
-            SERIES],
-        shapes: [Shape { first_key: NO_WORD, end: 0 }; 256],
-        more: [Settling::NEW; 2],
-        keyed: Settling::NEW,
-        ways: Ways::NEW,
+        series: [Series {
+            value: 0,
+            miss: Number::NEW,
+            guess: 0,
+            guesses: [[SettlingBit::NEW; 2]; 3],
+        }; SERIES],
+        patterns: [KeyPattern { first_key: NO_WORD, end: 0 }; 256],
+        more: [SettlingBit::NEW; 2],
+        keyed: SettlingBit::NEW,
+        lookups: LookupModel::NEW,
     };
 
     /// Codes the metrics at the front of `fields`, and leaves the rest there.
     pub fn code(
         &mut self,
         coder: &mut impl Coder,
-        words: Words<'_>,
-        (name, last_nanos): (WordId, u64),
+        words: Vocabulary<'_>,
+        name: WordId,
+        last_nanos: u64,
         fields: &mut Reader<'_>,
         out: &mut impl Output,
     ) {
-        let known = self.shapes[usize::from(name)];
-        let before = if known.end == 0 { self.shapes[0] } else { known };
-        let (mut shape, mut key) = (Shape { end: 1, ..before }, NO_WORD);
-        while !out.is_full() && !coder.is_dry() {
+        let known = self.patterns[usize::from(name)];
+        let before = if known.end == 0 { self.patterns[0] } else { known };
+        let (mut pattern, mut key) = (KeyPattern { end: 1, ..before }, NO_WORD);
+        while !out.is_full() && !coder.is_exhausted() {
             let metric = fields.metric();
-            let more = &mut self.more[usize::from(shape.end < before.end)];
+            let more = &mut self.more[usize::from(pattern.end < before.end)];
             if !coder.bit(more, STEADY, metric.is_some()) {
                 break;
             }
             let (word, value) = metric.unwrap_or_default();
             let start = out.open(PASS_METRIC);
             if coder.bit(&mut self.keyed, STEADY, !word.is_empty()) {
-                let guess = match shape.end {
-                    1 => &mut shape.first_key,
+                let guess = match pattern.end {
+                    1 => &mut pattern.first_key,
                     _ => &mut words.successors[usize::from(key)],
                 };
                 let start = out.open(METRIC_KEY);
-                let guesses = (&mut self.ways, [*guess, NO_WORD]);
+                let guesses = Guesses { model: &mut self.lookups, first: *guess, second: NO_WORD };
                 (key, _) = words.dictionary.code(coder, words.text, guesses, word, out);
                 out.close(start);
                 *guess = key;
@@ -92,9 +99,9 @@ impl Metrics {
             let value = series.code(coder, last_nanos as i64, value as i64);
             out.put_nonzero(SECOND_VARINT, value as u64);
             out.close(start);
-            shape.end = shape.end.saturating_add(1);
+            pattern.end = pattern.end.saturating_add(1);
         }
-        (self.shapes[usize::from(name)], self.shapes[0]) = (shape, shape);
+        (self.patterns[usize::from(name)], self.patterns[0]) = (pattern, pattern);
     }
 }
 

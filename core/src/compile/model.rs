@@ -1,16 +1,17 @@
 //! The model of an entry's fields, shared by encoder and decoder.
 
+use super::adaptive::{LIVELY, Number, Running, STEADY, SettlingBit};
 use super::duration::{Durations, Mean};
-use super::metrics::{Metrics, Words};
-use super::names::{Dictionary, Found, NO_WORD, Ways, WordId};
-use super::odds::{LIVELY, Number, Running, STEADY, Settling};
+use super::metrics::{KvMetrics, Vocabulary};
+use super::names::{Dictionary, Guesses, Lookup, LookupModel, NO_WORD, WordId};
 use super::proto::{self, Field, Output, Pass};
 use super::text::{Snippet, Text};
 use crate::coder::Coder;
 use crate::time::Millis;
 use crate::wire::cursor::Reader;
 
-/// Places in a pipeline, told apart by a hash of the three names before.
+/// How many positions in a pipeline are told apart. A position is a hash of the three pass names
+/// before it.
 const SLOTS: usize = 1024;
 
 /// What comes next in an entry.
@@ -45,28 +46,29 @@ impl Op {
 
 /// The two ops that last followed one op, the latest first.
 #[derive(Clone, Copy, Debug)]
-struct Followers {
+struct NextOps {
     ops: [Op; 2],
-    odds: [Settling; 2],
+    models: [SettlingBit; 2],
 }
 
-/// Everything that a segment's entries have taught. About 12 KiB.
-pub(crate) struct Model {
+/// All that the coder has learnt from the entries of one segment. It takes about 12 KiB.
+pub(crate) struct LogModel {
     text: Text,
     dictionary: Dictionary,
     durations: Durations,
-    metrics: Metrics,
-    /// The name that last stood at each place, and its mean duration there.
+    metrics: KvMetrics,
+    /// For each position, the pass that last stood there and its mean duration there.
     slots: [(WordId, Mean); SLOTS],
     /// For each word, the one that last followed it.
     successors: [WordId; 256],
+    /// For each pass name, its mean duration at any position.
     means: [Mean; 256],
-    /// By how the last name was found, and by whether both guesses agree.
-    ways: [[Ways; 2]; 4],
-    followers: [Followers; Op::ALL.len()],
-    /// Top-level text, custom metrics, and a pass's unknown fields.
+    /// The lookup models, by how the last name was found and by whether both guesses agree.
+    lookups: [[LookupModel; 2]; 4],
+    next_ops: [NextOps; Op::ALL.len()],
+    /// The last text of each use: top-level fields, custom metrics, and a pass's unknown fields.
     snippets: [Snippet; 3],
-    timed: Settling,
+    timed: SettlingBit,
     time: Running,
     timestamp: Running,
     module: Running,
@@ -74,48 +76,49 @@ pub(crate) struct Model {
     stage: Number,
     duration: Number,
     /// Whether a pass has the same module and the same parts as the last one.
-    usual: Settling,
+    usual: SettlingBit,
     /// Whether fields follow a pass's metrics.
-    unknown: Settling,
+    unknown: SettlingBit,
     last_parts: u8,
     last_nanos: u64,
-    /// The last three names.
+    /// The ids of the last three pass names, one to a byte.
     recent: u32,
-    last_found: Found,
+    last_found: Lookup,
     last_op: Op,
 }
 
+/// The flags that say which parts a pass has.
 const HAS_NAME: u8 = 1;
 const HAS_DURATION: u8 = 2;
 const HAS_CUSTOM: u8 = 4;
 const HAS_REST: u8 = 8;
 
-impl Model {
-    /// All zeros, which the compiler turns into a fill.
+impl LogModel {
+    /// The model at the start of a segment.
     pub const NEW: Self = Self {
         text: Text::NEW,
         dictionary: Dictionary::NEW,
         durations: Durations::NEW,
-        metrics: Metrics::NEW,
+        metrics: KvMetrics::NEW,
         slots: [(NO_WORD, 0); SLOTS],
         successors: [NO_WORD; 256],
         means: [0; 256],
-        ways: [[Ways::NEW; 2]; 4],
-        followers: [Followers { ops: [Op::End; 2], odds: [Settling::NEW; 2] }; Op::ALL.len()],
+        lookups: [[LookupModel::NEW; 2]; 4],
+        next_ops: [NextOps { ops: [Op::End; 2], models: [SettlingBit::NEW; 2] }; Op::ALL.len()],
         snippets: [Snippet::NEW; 3],
-        timed: Settling::NEW,
+        timed: SettlingBit::NEW,
         time: Running::NEW,
         timestamp: Running::NEW,
         module: Running::NEW,
         task_index: Running::NEW,
         stage: Number::NEW,
         duration: Number::NEW,
-        usual: Settling::NEW,
-        unknown: Settling::NEW,
+        usual: SettlingBit::NEW,
+        unknown: SettlingBit::NEW,
         last_parts: 0,
         last_nanos: 0,
         recent: 0,
-        last_found: Found::FirstGuess,
+        last_found: Lookup::FirstGuess,
         last_op: Op::End,
     };
 
@@ -135,15 +138,14 @@ impl Model {
         timed.then(|| Millis(self.time.code(coder, at.unwrap_or_default().0)))
     }
 
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     pub(super) fn code_op(&mut self, coder: &mut impl Coder, op: Op) -> Op {
-        let Followers { ops: [latest, earlier], odds } = &mut self.followers[self.last_op as usize];
-        if !coder.bit(&mut odds[0], STEADY, op == *latest) {
-            if !coder.bit(&mut odds[1], LIVELY, op == *earlier) {
+        let NextOps { ops: [latest, earlier], models } = &mut self.next_ops[self.last_op as usize];
+        if !coder.bit(&mut models[0], STEADY, op == *latest) {
+            if !coder.bit(&mut models[1], LIVELY, op == *earlier) {
                 *earlier =
                     Op::ALL.get(coder.plain(4, op as u32) as usize).copied().unwrap_or(Op::Abort);
             }
-            // One end of a run of passes does not make the next pass unlikely.
+            // A run of passes has ended. In the next run, another pass is again the likeliest op.
             if *latest == Op::Pass && self.last_op == Op::Pass {
                 self.last_op = *earlier;
                 return *earlier;
@@ -155,7 +157,6 @@ impl Model {
     }
 
     /// Codes the content of the field that `op` announced, and writes the field.
-    #[inline]
     pub(super) fn code_field(
         &mut self,
         coder: &mut impl Coder,
@@ -195,13 +196,13 @@ impl Model {
         self.text.code_bytes(coder, &mut self.snippets[0], bytes, out);
     }
 
-    #[inline]
     fn code_pass(&mut self, coder: &mut impl Coder, pass: &Pass<'_>, out: &mut impl Output) {
         let flag = |bit, present| if present { bit } else { 0 };
         let parts = flag(HAS_NAME, !pass.name.is_empty())
             | flag(HAS_DURATION, pass.nanos.is_some())
             | flag(HAS_CUSTOM, !pass.custom.is_empty())
-            // Once set this stays, since the metrics know best which passes have none.
+            // This flag stays set, because the model of metrics is better at predicting which
+            // passes have none.
             | flag(HAS_REST, !pass.rest.is_empty() || self.last_parts & HAS_REST != 0);
         let usual = parts == self.last_parts && pass.module as i64 == self.module.last;
         if !coder.bit(&mut self.usual, STEADY, usual) {
@@ -222,20 +223,19 @@ impl Model {
         };
         let last_nanos = self.last_nanos;
         if parts & HAS_DURATION != 0 {
-            let means = [&mut self.slots[slot].1, &mut self.means[usize::from(name)]];
-            self.last_nanos = self.durations.code(coder, means, pass.nanos.unwrap_or(0));
+            let (here, anywhere) = (&mut self.slots[slot].1, &mut self.means[usize::from(name)]);
+            self.last_nanos = self.durations.code(coder, here, anywhere, pass.nanos.unwrap_or(0));
             out.put_time(proto::PASS_DURATION, self.last_nanos);
         }
         if parts & HAS_CUSTOM != 0 {
             self.text.code_bytes(coder, &mut self.snippets[1], pass.custom, out);
         }
         if parts & HAS_REST != 0 {
-            self.code_rest(coder, (name, last_nanos), Reader(pass.rest), out);
+            self.code_rest(coder, name, last_nanos, Reader(pass.rest), out);
         }
         out.close(start);
     }
 
-    #[inline]
     fn code_name(
         &mut self,
         coder: &mut impl Coder,
@@ -245,10 +245,10 @@ impl Model {
     ) -> WordId {
         let (here, mean) = &mut self.slots[slot % SLOTS];
         let successor = &mut self.successors[usize::from(self.recent as u8)];
-        let ways = &mut self.ways[self.last_found as usize][usize::from(*here == *successor)];
+        let model = &mut self.lookups[self.last_found as usize][usize::from(*here == *successor)];
+        let guesses = Guesses { model, first: *here, second: *successor };
         let start = out.open(proto::PASS_NAME);
-        let (id, found) =
-            self.dictionary.code(coder, &mut self.text, (ways, [*here, *successor]), name, out);
+        let (id, found) = self.dictionary.code(coder, &mut self.text, guesses, name, out);
         out.close(start);
         if id != *here {
             (*here, *mean) = (id, 0);
@@ -259,20 +259,20 @@ impl Model {
         id
     }
 
-    #[inline(never)]
     fn code_rest(
         &mut self,
         coder: &mut impl Coder,
-        pass: (WordId, u64),
+        name: WordId,
+        last_nanos: u64,
         mut rest: Reader<'_>,
         out: &mut impl Output,
     ) {
-        let words = Words {
+        let words = Vocabulary {
             dictionary: &mut self.dictionary,
             text: &mut self.text,
             successors: &mut self.successors,
         };
-        self.metrics.code(coder, words, pass, &mut rest, out);
+        self.metrics.code(coder, words, name, last_nanos, &mut rest, out);
         if coder.bit(&mut self.unknown, STEADY, !rest.0.is_empty()) {
             self.text.code_bytes(coder, &mut self.snippets[2], rest.0, out);
         }

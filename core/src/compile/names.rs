@@ -4,93 +4,105 @@
 //! This one keeps the first that come. Later ones are spelled each time, and cost only themselves.
 //! When hardly any of its words recur, the encoder starts a new segment.
 
-use super::odds::{LIVELY, Settling};
+use super::adaptive::{LIVELY, SettlingBit};
 use super::proto::Output;
 use super::text::Text;
 use crate::coder::Coder;
 
-/// A word's place in the dictionary, from 1.
+/// A word's number in the dictionary, from 1.
 pub(super) type WordId = u8;
-/// The empty name, a word that is not in the dictionary, or no guess.
+/// The id that stands for the empty name, for a word that is not in the dictionary, and for no
+/// guess.
 pub(super) const NO_WORD: WordId = 0;
 
-/// How a word was found, from the cheapest way to the dearest.
+/// How a word was coded, from the cheapest way to the most expensive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Found {
+pub(super) enum Lookup {
     FirstGuess,
     SecondGuess,
     Known,
     Spelled,
 }
 
-/// The odds of each way to find a word.
+/// The probability of each kind of [`Lookup`].
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Ways {
-    first: Settling,
-    second: Settling,
-    known: Settling,
+pub(super) struct LookupModel {
+    first: SettlingBit,
+    second: SettlingBit,
+    known: SettlingBit,
 }
 
-impl Ways {
+impl LookupModel {
     pub const NEW: Self =
-        Self { first: Settling::NEW, second: Settling::NEW, known: Settling::NEW };
+        Self { first: SettlingBit::NEW, second: SettlingBit::NEW, known: SettlingBit::NEW };
+}
+
+/// The words that are most likely to come next, either of which may be [`NO_WORD`].
+pub(super) struct Guesses<'a> {
+    /// How often such guesses have been right.
+    pub model: &'a mut LookupModel,
+    pub first: WordId,
+    pub second: WordId,
 }
 
 pub(super) struct Dictionary {
-    /// Where each word ends in the pool, and so the next one starts. The last is spare.
+    /// Where each word ends in the text's pool, which is also where the next one starts. One extra
+    /// element lets [`find`](Self::find) read whole groups.
     ends: [u16; 257],
     count: u8,
-    kept: Settling,
-    /// Rises with each word that found no room, and falls faster with each that was found.
-    strays: u16,
+    /// Whether a spelled word is added to the dictionary.
+    kept: SettlingBit,
+    /// A score that rises with each word for which there was no room, and falls faster with each
+    /// word that was found.
+    overflow_score: u16,
 }
 
 impl Dictionary {
-    pub const NEW: Self = Self { ends: [0; 257], count: 0, kept: Settling::NEW, strays: 0 };
+    pub const NEW: Self =
+        Self { ends: [0; 257], count: 0, kept: SettlingBit::NEW, overflow_score: 0 };
 
     /// Whether so few words are found that a new segment would soon pay for itself.
     pub fn is_stale(&self) -> bool {
-        self.strays >= 400
+        self.overflow_score >= 400
     }
 
-    #[inline]
     fn word<'a>(&self, text: &'a Text, id: WordId) -> &'a [u8] {
         text.word(self.ends[usize::from(id.wrapping_sub(1))], self.ends[usize::from(id)])
     }
 
     /// Codes a word that is not empty, given up to two guesses.
-    #[inline]
     pub fn code<C: Coder>(
         &mut self,
         coder: &mut C,
         text: &mut Text,
-        (ways, [first, second]): (&mut Ways, [WordId; 2]),
+        guesses: Guesses<'_>,
         word: &[u8],
         out: &mut impl Output,
-    ) -> (WordId, Found) {
+    ) -> (WordId, Lookup) {
+        let Guesses { model, first, second } = guesses;
         let is = |id| C::ENCODES && self.word(text, id) == word;
-        let (id, found) = if first != NO_WORD && coder.bit(&mut ways.first, LIVELY, is(first)) {
-            (first, Found::FirstGuess)
+        let (id, found) = if first != NO_WORD && coder.bit(&mut model.first, LIVELY, is(first)) {
+            (first, Lookup::FirstGuess)
         } else if second != NO_WORD
             && second != first
-            && coder.bit(&mut ways.second, LIVELY, is(second))
+            && coder.bit(&mut model.second, LIVELY, is(second))
         {
-            (second, Found::SecondGuess)
+            (second, Lookup::SecondGuess)
         } else {
             let known = if C::ENCODES { self.find(text, word) } else { None };
-            if !coder.bit(&mut ways.known, LIVELY, known.is_some()) {
-                return (self.spell(coder, text, word, out), Found::Spelled);
+            if !coder.bit(&mut model.known, LIVELY, known.is_some()) {
+                return (self.spell(coder, text, word, out), Lookup::Spelled);
             }
             let width = u8::BITS - self.count.leading_zeros();
-            (coder.bits(width, known.unwrap_or(0).into()) as u8, Found::Known)
+            (coder.bits(width, known.unwrap_or(0).into()) as u8, Lookup::Known)
         };
-        self.strays = self.strays.saturating_sub(4);
+        self.overflow_score = self.overflow_score.saturating_sub(4);
         out.put_all(self.word(text, id));
         (id, found)
     }
 
-    /// Compares lengths first, many at a time where the processor can.
-    #[inline(never)]
+    /// Finds a word. It first compares the lengths of a whole group of words, which a compiler can
+    /// vectorise.
     fn find(&self, text: &Text, word: &[u8]) -> Option<WordId> {
         const GROUP: usize = 16;
         let (size, count) = (word.len() as u16 + 1, usize::from(self.count));
@@ -109,7 +121,6 @@ impl Dictionary {
         })
     }
 
-    #[inline(never)]
     fn spell(
         &mut self,
         coder: &mut impl Coder,
@@ -121,7 +132,7 @@ impl Dictionary {
             self.count < u8::MAX && coder.bit(&mut self.kept, LIVELY, text.has_room(word.len()));
         let end = text.code_word(coder, word, keep, out);
         if !keep {
-            self.strays = self.strays.saturating_add(1);
+            self.overflow_score = self.overflow_score.saturating_add(1);
             return NO_WORD;
         }
         self.count += 1;

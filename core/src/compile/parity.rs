@@ -1,7 +1,10 @@
 //! Reed-Solomon erasure parity over GF(256), with a Cauchy matrix.
 //!
-//! Any `n` parity rows restore any `n` missing shards. The crates for this need an allocator and
-//! all of a group at once; here a sender folds in each shard as it goes.
+//! A *shard* is a fragment with its length and flags in front, padded with zeros. Any `n` parity
+//! rows restore any `n` missing shards of their group. The crates for this need an allocator and
+//! the whole group at once, whereas a sender here adds each shard to the rows as it goes.
+
+use crate::wire::packet::{Fragment, FragmentFlags};
 
 /// Most fragments in a group.
 pub(crate) const MAX_GROUP: u8 = 32;
@@ -41,17 +44,20 @@ fn add_scaled<'a>(sum: &mut [u8], factor: u8, bytes: impl IntoIterator<Item = &'
     sum.iter_mut().zip(bytes).for_each(|(sum, &byte)| *sum ^= multiply(factor, byte));
 }
 
-/// Folds the fragment at `index` of its group into one parity row, or takes it out again.
-pub(crate) fn fold(sum: &mut [u8], row: u8, index: u8, flags: u8, fragment: &[u8]) {
-    let head = ((fragment.len() as u16) << 2 | u16::from(flags)).to_le_bytes();
-    add_scaled(sum, coefficient(row, index), head.iter().chain(fragment));
+/// Adds the fragment at `index` of its group to one parity row. Addition in GF(256) is its own
+/// inverse, so adding the fragment again takes it out.
+pub(crate) fn add_to_row(sum: &mut [u8], row: u8, index: u8, fragment: &Fragment<'_>) {
+    let head =
+        ((fragment.bytes.len() as u16) << 2 | u16::from(fragment.flags.bits())).to_le_bytes();
+    add_scaled(sum, coefficient(row, index), head.iter().chain(fragment.bytes));
 }
 
-/// The flags and the fragment in a restored shard.
-pub(crate) fn unpack(shard: &[u8]) -> Option<(u8, &[u8])> {
+/// Reads the fragment with that number from its restored shard.
+pub(crate) fn unpack(number: u32, shard: &[u8]) -> Option<Fragment<'_>> {
     let (head, rest) = shard.split_first_chunk()?;
     let head = u16::from_le_bytes(*head);
-    Some((head as u8 & 3, rest.get(..usize::from(head >> 2))?))
+    let bytes = rest.get(..usize::from(head >> 2))?;
+    Some(Fragment { number, flags: FragmentFlags::from_bits(head as u8), bytes })
 }
 
 /// Turns rows from which all present fragments were taken out into the missing shards, in order.

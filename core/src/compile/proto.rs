@@ -4,6 +4,7 @@
 
 use crate::wire::cursor::{Put, Reader};
 
+/// The protobuf field tags, each a field number and a wire type, of a `CompilationLogEntry`.
 pub(super) const TIMESTAMP: u8 = 0x0A;
 pub(super) const STAGE: u8 = 0x10;
 pub(super) const DURATION: u8 = 0x1A;
@@ -11,6 +12,7 @@ pub(super) const TASK_INDEX: u8 = 0x20;
 pub(super) const PASS: u8 = 0x2A;
 pub(super) const MODULE_IDS: u8 = 0x32;
 
+/// The field tags of the messages within an entry.
 pub(super) const FIRST_VARINT: u8 = 0x08;
 pub(super) const SECOND_VARINT: u8 = 0x10;
 pub(super) const PASS_NAME: u8 = 0x12;
@@ -23,36 +25,33 @@ const NANOS: u64 = 1_000_000_000;
 /// Most bytes in a name that goes into the dictionary.
 pub(super) const MAX_WORD: usize = 255;
 
-/// Where a decoded entry goes. The encoder's only counts.
+/// Where the model writes the protobuf bytes of an entry. The encoder's output only counts them.
 pub(crate) trait Output: Put {
     fn len(&self) -> usize;
 
-    /// Puts the length of all that follows `start` in front of it. One byte was left for that.
+    /// Ends a length-delimited field by filling in the length of all that follows `start`.
     fn close(&mut self, start: usize);
 
     /// Whether more was put than an entry can hold.
     fn is_full(&self) -> bool;
 
     /// Starts a length-delimited field, to be ended by [`Self::close`].
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
-    fn open(&mut self, tag: u8) -> usize {
-        self.put_all(&[tag, 0]);
+    fn open(&mut self, field_tag: u8) -> usize {
+        self.put_all(&[field_tag, 0]);
         self.len()
     }
 
     /// Writes a varint field unless it is zero, as proto3 does.
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
-    fn put_nonzero(&mut self, tag: u8, value: u64) {
+    fn put_nonzero(&mut self, field_tag: u8, value: u64) {
         if value != 0 {
-            self.put(tag);
+            self.put(field_tag);
             self.put_varint(value);
         }
     }
 
     /// Writes a Duration or a Timestamp.
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
-    fn put_time(&mut self, tag: u8, nanos: u64) {
-        let start = self.open(tag);
+    fn put_time(&mut self, field_tag: u8, nanos: u64) {
+        let start = self.open(field_tag);
         self.put_nonzero(FIRST_VARINT, nanos / NANOS);
         self.put_nonzero(SECOND_VARINT, nanos % NANOS);
         self.close(start);
@@ -84,34 +83,31 @@ pub(super) struct Pass<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// Runs `read` on what follows `tag`, and stays put unless that succeeds.
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
-    fn field<T>(&mut self, tag: u8, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+    /// Runs `read` on what follows `field_tag`. The reader advances only if that succeeds.
+    fn field<T>(&mut self, field_tag: u8, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let mut ahead = *self;
-        let value = ahead.byte().filter(|&found| found == tag).and_then(|_| read(&mut ahead))?;
+        let value =
+            ahead.byte().filter(|&found| found == field_tag).and_then(|_| read(&mut ahead))?;
         *self = ahead;
         Some(value)
     }
 
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
-    fn nonzero(&mut self, tag: u8) -> u64 {
+    fn nonzero(&mut self, field_tag: u8) -> u64 {
         let [first, rest @ ..] = self.0 else { return 0 };
         let mut ahead = Reader(rest);
-        let value = if *first == tag { ahead.varint().unwrap_or(0) } else { 0 };
+        let value = if *first == field_tag { ahead.varint().unwrap_or(0) } else { 0 };
         if value != 0 {
             *self = ahead;
         }
         value
     }
 
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
-    fn word(&mut self, tag: u8) -> &'a [u8] {
+    fn word(&mut self, field_tag: u8) -> &'a [u8] {
         let fits = |word: &&[u8]| is_word(word);
-        self.field(tag, |reader| reader.bytes().filter(fits)).unwrap_or_default()
+        self.field(field_tag, |reader| reader.bytes().filter(fits)).unwrap_or_default()
     }
 
     /// A Duration or Timestamp from 0 up to the year 2262, in nanoseconds.
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn time(&mut self) -> Option<u64> {
         let mut inner = Reader(self.bytes()?);
         let (seconds, nanos) = (inner.nonzero(FIRST_VARINT), inner.nonzero(SECOND_VARINT));
@@ -119,7 +115,6 @@ impl<'a> Reader<'a> {
         usual.then(|| seconds * NANOS + nanos)
     }
 
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     fn pass(&mut self) -> Option<Pass<'a>> {
         let mut inner = Reader(self.bytes()?);
         let (module, name) = (inner.nonzero(FIRST_VARINT), inner.word(PASS_NAME));
@@ -140,10 +135,9 @@ impl<'a> Reader<'a> {
     }
 
     /// The next top-level field, if it has a model.
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     pub(super) fn modelled(&mut self) -> Option<Field<'a>> {
-        let tag = *self.0.first()?;
-        self.field(tag, |reader| match tag {
+        let field_tag = *self.0.first()?;
+        self.field(field_tag, |reader| match field_tag {
             PASS => reader.pass().map(Field::Pass),
             TIMESTAMP => reader.time().map(Field::Timestamp),
             DURATION => reader.time().map(Field::Duration),
@@ -157,12 +151,12 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Everything up to the next field that has a model. Bytes that are no field run to the end.
-    #[inline(never)]
+    /// Takes everything up to the next field that has a model, or to the end if the bytes are not
+    /// valid protobuf.
     pub(super) fn unmodelled(&mut self) -> &'a [u8] {
         let mut start = *self;
         while !self.0.is_empty() && { *self }.modelled().is_none() {
-            let skipped = self.varint().and_then(|tag| match tag & 7 {
+            let skipped = self.varint().and_then(|field_tag| match field_tag & 7 {
                 0 => self.varint().map(drop),
                 1 => self.take(8).map(drop),
                 2 => self.bytes().map(drop),
@@ -177,20 +171,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Whether the dictionary can hold this. It ends its words with a zero.
-#[inline]
+/// Whether the dictionary can hold these bytes as a word. It ends each word with a zero, so a word
+/// cannot contain one.
 pub(super) fn is_word(bytes: &[u8]) -> bool {
-    // Eight bytes at a time, with the last eight overlapping: a fifth of what `contains` takes.
-    const ONES: u64 = u64::from_ne_bytes([1; 8]);
-    let zeros = |eight: &[u8; 8]| {
-        let word = u64::from_ne_bytes(*eight);
-        word.wrapping_sub(ONES) & !word & ONES << 7
-    };
-    let has_zero = match bytes.last_chunk() {
-        Some(last) => {
-            bytes.as_chunks().0.iter().fold(zeros(last), |all, eight| all | zeros(eight)) != 0
-        }
-        None => bytes.contains(&0),
-    };
-    (1..=MAX_WORD).contains(&bytes.len()) && !has_zero
+    (1..=MAX_WORD).contains(&bytes.len()) && !bytes.contains(&0)
 }

@@ -1,47 +1,49 @@
-//! Spelling: bytes are predicted from an earlier place where the same few bytes stood.
+//! The model of text. Each byte is predicted from an earlier position that had the same few bytes
+//! before it, and is coded as a literal if that fails.
 
-use super::odds::{LIVELY, Number, STEADY, Settling};
+use super::adaptive::{LIVELY, Number, STEADY, SettlingBit};
 use super::proto::{MAX_WORD, Output};
 use crate::coder::Coder;
 
-/// Bytes for the dictionary's words, which stay for the whole segment.
+/// The size of the pool, which holds the dictionary's words for the whole segment.
 const POOL: usize = 4608;
-/// Bytes for all other text, in which the newest overwrites the oldest.
+/// The size of the ring, which holds all other text. The newest text overwrites the oldest.
 const RING: usize = 1024;
-const PLACES: usize = 512;
-/// Matches of this length and more share their odds.
+const POSITIONS: usize = 512;
+/// Matches of this length and more share their models.
 const LONG: u8 = 15;
 
 /// An earlier piece of text in the ring.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Snippet {
-    /// Bytes written to the ring before it.
+    /// How many bytes had been written to the ring before this text.
     start: u32,
     len: u32,
-    same: Settling,
+    same: SettlingBit,
     growth: Number,
 }
 
 impl Snippet {
-    pub const NEW: Self = Self { start: 0, len: 0, same: Settling::NEW, growth: Number::NEW };
+    pub const NEW: Self = Self { start: 0, len: 0, same: SettlingBit::NEW, growth: Number::NEW };
 }
 
 pub(super) struct Text {
     /// The pool, then the ring.
     store: [u8; POOL + RING],
-    /// For a hash of the last three bytes: where in the store they were last followed.
-    places: [u16; PLACES],
-    /// Whether the prediction holds, by how well the place has matched, for words and for others.
-    matched: [[Settling; LONG as usize + 1]; 2],
+    /// For each hash of three bytes, the position in the store of the byte that last followed them.
+    positions: [u16; POSITIONS],
+    /// Whether the predicted byte is right, by the length of the match so far. Words and other text
+    /// have separate models.
+    matched: [[SettlingBit; LONG as usize + 1]; 2],
     /// A binary tree over bytes below 128, for each class of the byte before. Its unused first
     /// node says whether the byte is below 128.
-    literals: [[Settling; 128]; 3],
+    literals: [[SettlingBit; 128]; 3],
     pool_len: u16,
     ring_len: u32,
 }
 
 /// Where one piece of text is being written, and from where it is being predicted.
-struct Cursor {
+struct MatchCursor {
     /// The last four bytes.
     recent: u32,
     source: Option<usize>,
@@ -53,15 +55,14 @@ struct Cursor {
 impl Text {
     pub const NEW: Self = Self {
         store: [0; POOL + RING],
-        places: [0; PLACES],
-        matched: [[Settling::NEW; LONG as usize + 1]; 2],
-        literals: [[Settling::NEW; 128]; 3],
+        positions: [0; POSITIONS],
+        matched: [[SettlingBit::NEW; LONG as usize + 1]; 2],
+        literals: [[SettlingBit::NEW; 128]; 3],
         pool_len: 0,
         ring_len: 0,
     };
 
     /// The word that starts at `start` and whose zero is just before `end`.
-    #[inline]
     pub fn word(&self, start: u16, end: u16) -> &[u8] {
         self.store.get(start.into()..usize::from(end).wrapping_sub(1)).unwrap_or_default()
     }
@@ -79,16 +80,16 @@ impl Text {
         keep: bool,
         out: &mut impl Output,
     ) -> u16 {
-        let mut cursor = Cursor { recent: 0, source: None, run: 0, word: true };
+        let mut cursor = MatchCursor { recent: 0, source: None, run: 0, word: true };
         for index in 0..=MAX_WORD {
             let byte = self.code_byte(coder, &mut cursor, word.get(index).copied().unwrap_or(0));
-            let place = if keep && self.has_room(0) {
+            let position = if keep && self.has_room(0) {
                 self.pool_len += 1;
                 usize::from(self.pool_len - 1)
             } else {
                 self.claim_ring()
             };
-            self.remember(&mut cursor, place, byte);
+            self.remember(&mut cursor, position, byte);
             if byte == 0 {
                 break;
             }
@@ -97,7 +98,7 @@ impl Text {
         self.pool_len
     }
 
-    /// Codes any bytes, given the last ones that had the same job.
+    /// Codes any bytes, given the `last` text that had the same use.
     pub fn code_bytes<C: Coder>(
         &mut self,
         coder: &mut C,
@@ -120,53 +121,51 @@ impl Text {
         }
         let growth = last.growth.code(coder, bytes.len() as i64 - i64::from(last.len));
         let source = intact.then_some(POOL + last.start as usize % RING);
-        let mut cursor = Cursor { recent: 0, source, run: LONG / 2, word: false };
+        let mut cursor = MatchCursor { recent: 0, source, run: LONG / 2, word: false };
         (last.start, last.len) = (self.ring_len, last.len.wrapping_add(growth as u32));
         for index in 0..last.len as usize {
-            if out.is_full() || coder.is_dry() {
+            if out.is_full() || coder.is_exhausted() {
                 break;
             }
             let byte = self.code_byte(coder, &mut cursor, bytes.get(index).copied().unwrap_or(0));
-            let place = self.claim_ring();
-            self.remember(&mut cursor, place, byte);
+            let position = self.claim_ring();
+            self.remember(&mut cursor, position, byte);
             out.put(byte);
         }
     }
 
-    #[inline]
-    fn byte(&self, place: usize) -> u8 {
-        self.store.get(place).copied().unwrap_or(0)
+    fn byte(&self, position: usize) -> u8 {
+        self.store.get(position).copied().unwrap_or(0)
     }
 
-    #[inline]
     fn claim_ring(&mut self) -> usize {
-        let place = POOL + self.ring_len as usize % RING;
+        let position = POOL + self.ring_len as usize % RING;
         self.ring_len = self.ring_len.wrapping_add(1);
-        place
+        position
     }
 
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
-    fn code_byte(&mut self, coder: &mut impl Coder, cursor: &mut Cursor, byte: u8) -> u8 {
+    fn code_byte(&mut self, coder: &mut impl Coder, cursor: &mut MatchCursor, byte: u8) -> u8 {
         let before = cursor.recent as u8;
         if cursor.source.is_none() {
-            let place = usize::from(self.places[slot(cursor.recent)]);
+            let position = usize::from(self.positions[slot(cursor.recent)]);
             let agrees = |back: &usize| {
-                self.byte(place.wrapping_sub(back + 1)) == (cursor.recent >> (8 * back)) as u8
+                self.byte(position.wrapping_sub(back + 1)) == (cursor.recent >> (8 * back)) as u8
             };
             cursor.run = (0..4).take_while(agrees).count() as u8;
-            cursor.source = (cursor.run >= 2).then_some(place);
+            cursor.source = (cursor.run >= 2).then_some(position);
         }
-        if let Some(place) = cursor.source {
-            let predicted = self.byte(place);
-            let odds = &mut self.matched[usize::from(cursor.word)][usize::from(cursor.run & LONG)];
-            if coder.bit(odds, STEADY, byte == predicted) {
-                cursor.source = Some(if place + 1 == POOL + RING { POOL } else { place + 1 });
+        if let Some(position) = cursor.source {
+            let predicted = self.byte(position);
+            let models =
+                &mut self.matched[usize::from(cursor.word)][usize::from(cursor.run & LONG)];
+            if coder.bit(models, STEADY, byte == predicted) {
+                cursor.source = Some(if position + 1 == POOL + RING { POOL } else { position + 1 });
                 cursor.run = (cursor.run + 1).min(LONG);
                 return predicted;
             }
             // Text that differs from its source in a field's value tends to agree again after it.
-            cursor.source =
-                (!cursor.word && cursor.run >= 4 && place + 1 < POOL + RING).then_some(place + 1);
+            cursor.source = (!cursor.word && cursor.run >= 4 && position + 1 < POOL + RING)
+                .then_some(position + 1);
             cursor.run = 0;
         }
         let class = match before {
@@ -179,24 +178,22 @@ impl Text {
             return 128 | coder.plain(7, (byte & 127).into()) as u8;
         }
         let mut node = 1;
-        for place in (0..7).rev() {
+        for shift in (0..7).rev() {
             node = node << 1
-                | usize::from(coder.bit(&mut tree[node & 127], LIVELY, byte >> place & 1 == 1));
+                | usize::from(coder.bit(&mut tree[node & 127], LIVELY, byte >> shift & 1 == 1));
         }
         node as u8 & 127
     }
 
-    #[inline]
-    fn remember(&mut self, cursor: &mut Cursor, place: usize, byte: u8) {
-        if let Some(stored) = self.store.get_mut(place) {
+    fn remember(&mut self, cursor: &mut MatchCursor, position: usize, byte: u8) {
+        if let Some(stored) = self.store.get_mut(position) {
             *stored = byte;
         }
-        self.places[slot(cursor.recent)] = place as u16;
+        self.positions[slot(cursor.recent)] = position as u16;
         cursor.recent = cursor.recent << 8 | u32::from(byte);
     }
 }
 
-#[inline]
 fn slot(recent: u32) -> usize {
-    ((recent & 0xFF_FFFF).wrapping_mul(0x9E37_79B1) >> 16) as usize % PLACES
+    ((recent & 0xFF_FFFF).wrapping_mul(0x9E37_79B1) >> 16) as usize % POSITIONS
 }

@@ -1,9 +1,10 @@
 //! Finding each frame's session, and holding frames whose session or keyframe is not yet known.
 
 use super::handler::{Arrival, Handler, Rejection};
-use super::session::Session;
+use super::options::Options;
+use super::session::ReceiveSession;
+use super::timeout::{Instant, Timeout};
 use super::trust::Trust;
-use super::{Moment, Patience};
 use crate::memory::{self, List, Memory};
 use crate::time::Millis;
 use crate::wire::envelope::{Envelope, Form, Header};
@@ -12,47 +13,32 @@ use crate::wire::packet::{Packet, SampleHead};
 use crate::wire::protect::FrameProtector;
 use crate::wire::{MAX_FRAME, kind};
 
-/// Most sessions in one decoder, and of one node. A bare frame is tried against each.
+/// The most sessions in one decoder. A bare frame is tried against each of them.
 const MAX_SESSIONS: usize = 64;
+/// The most sessions of one node.
 const SESSIONS_PER_NODE: usize = 4;
-/// Most ended sessions whose catalogs are refused, so that stragglers cannot repeat their records.
+/// How many ended sessions are remembered. Their catalogs are refused, so that late frames cannot
+/// repeat their records.
 const MAX_ENDED: usize = 256;
 /// Most frames that wait for a catalog or a keyframe: a whole epoch of each of 64 devices.
 const MAX_HELD: usize = 4096;
 
-/// How a [`Decoder`] treats its input.
-#[derive(Clone, Copy, Debug)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub struct Options {
-    /// Report a spooled session's gaps only when it ends, because a backlog may fill them. This is
-    /// for a collector and its store; a passive listener cannot count on a retransmission.
-    pub await_backlog: bool,
-    /// Decode compile logs. That takes 12 KiB and more for each session that sends one.
-    pub compilations: bool,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self { await_backlog: false, compilations: true }
-    }
-}
-
 /// What became of a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub enum Fate {
-    /// It passed its check.
+pub enum FrameOutcome {
+    /// The frame passed its check.
     Verified,
-    /// It cannot be checked yet, and waits for a catalog or a keyframe.
+    /// The frame cannot be checked yet, and waits for a catalog or a keyframe.
     Held,
-    /// It was skipped, and the handler was told why.
+    /// The frame was skipped, and the handler was told why.
     Rejected,
 }
 
-struct Held<M: Memory> {
+/// A frame that waits for its catalog or keyframe.
+struct HeldFrame<M: Memory> {
     bytes: M::Frame,
-    since: Moment,
+    since: Instant,
 }
 
 /// Decodes the frames of one byte stream, or those that share a [`SessionTag`](crate::SessionTag).
@@ -84,32 +70,52 @@ struct Held<M: Memory> {
 /// # Ok::<(), Error>(())
 /// ```
 pub struct Decoder<M: Memory> {
-    /// The one heard longest ago comes first.
-    sessions: M::Few<Session<M>>,
+    /// The known sessions, from the least to the most recently heard.
+    sessions: M::Few<ReceiveSession<M>>,
     ended: M::Many<SessionDigest>,
-    held: M::Many<Held<M>>,
+    held: M::Many<HeldFrame<M>>,
     held_bytes: usize,
     frames: u32,
     options: Options,
 }
 
-/// How far a frame got.
-enum Progress {
-    /// It was used. If it brought new context, held frames may be usable too.
-    Used {
+/// The result of one attempt to decode a frame.
+enum Attempt {
+    /// The frame passed its check. If it brought a new catalog or keyframe, held frames may pass
+    /// too.
+    Verified {
         new_context: bool,
     },
-    Early,
-    Refused,
+    /// The frame may pass once a catalog or keyframe has arrived.
+    NeedsContext,
+    Rejected,
 }
 
-/// Whose a frame is, by its check.
+/// How a frame has reached the decoder.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Delivery {
+    /// The frame has just arrived.
+    Direct,
+    /// The frame arrived earlier, and has waited for its catalog or keyframe.
+    Held,
+}
+
+/// A frame that has passed its check.
+struct VerifiedFrame<'a> {
+    /// The frame as it was received.
+    bytes: &'a [u8],
+    envelope: Envelope<'a>,
+    owner: Owner,
+    /// The packet, decrypted if it was sealed.
+    packet: &'a [u8],
+    delivery: Delivery,
+}
+
+/// The session under which a frame has passed its check.
 enum Owner {
-    Known {
-        at: usize,
-        epoch: Epoch,
-    },
-    /// It is the catalog of a session that is not in the table.
+    /// The session is at this index of the table.
+    Known { index: usize, epoch: Epoch },
+    /// The frame is the catalog of a session that is not in the table.
     New(FrameProtector),
 }
 
@@ -129,22 +135,22 @@ impl<M: Memory> Decoder<M> {
         now: Millis,
         trust: Trust<'_>,
         handler: &mut impl Handler,
-    ) -> Fate {
+    ) -> FrameOutcome {
         self.frames = self.frames.wrapping_add(1);
-        self.expire(now, handler);
-        match self.try_frame(frame, (now, false), trust, handler) {
-            Progress::Used { new_context } => {
+        self.expire_held(now, handler);
+        match self.try_frame(frame, now, Delivery::Direct, trust, handler) {
+            Attempt::Verified { new_context } => {
                 if new_context {
                     self.retry_held(now, trust, handler);
                 }
-                Fate::Verified
+                FrameOutcome::Verified
             }
-            Progress::Early => self.hold(frame, now, handler),
-            Progress::Refused => Fate::Rejected,
+            Attempt::NeedsContext => self.hold(frame, now, handler),
+            Attempt::Rejected => FrameOutcome::Rejected,
         }
     }
 
-    /// Whether a frame would pass its check now: the answer to a [`Probe`](crate::Scan::Probe).
+    /// Whether a frame would pass its check now. Use it to answer a [`Probe`](crate::Scan::Probe).
     pub fn verifies(&self, frame: &[u8], trust: Trust<'_>) -> bool {
         trust.envelope(frame).is_ok_and(|envelope| {
             with_scratch(&envelope, |scratch| {
@@ -155,9 +161,9 @@ impl<M: Memory> Decoder<M> {
 
     /// Lets time pass, so that gaps are reported on a silent link. Call it about once a second.
     pub fn handle_timeout(&mut self, now: Millis, handler: &mut impl Handler) {
-        self.expire(now, handler);
+        self.expire_held(now, handler);
         for session in self.sessions.iter_mut() {
-            session.settle(now, self.options, handler);
+            session.expire(now, self.options, handler);
         }
     }
 
@@ -176,8 +182,8 @@ impl<M: Memory> Decoder<M> {
 
     /// Ends one session as [`finish`](Self::finish) does. Its next catalog starts it again.
     pub fn end(&mut self, origin: &Origin<'_>, handler: &mut impl Handler) {
-        if let Some(at) = self.sessions.iter().position(|it| it.identity.origin() == *origin) {
-            self.sessions.remove(at).finish(self.options, handler);
+        if let Some(index) = self.sessions.iter().position(|it| it.identity.origin() == *origin) {
+            self.sessions.remove(index).finish(self.options, handler);
         }
     }
 
@@ -215,25 +221,25 @@ impl<M: Memory> Decoder<M> {
         crate::delivery::Ack::write(&session.protector, ledger, buffer)
     }
 
-    fn expire(&mut self, now: Millis, handler: &mut impl Handler) {
-        let now = Moment { time: now, frames: self.frames };
-        while self.held.first().is_some_and(|held| now.outlasts(held.since, Patience::CONTEXT)) {
+    fn expire_held(&mut self, now: Millis, handler: &mut impl Handler) {
+        let now = Instant { time: now, frames: self.frames };
+        while self.held.first().is_some_and(|held| Timeout::CONTEXT.has_elapsed(held.since, now)) {
             self.drop_oldest_held(handler);
         }
     }
 
-    fn hold(&mut self, frame: &[u8], now: Millis, handler: &mut impl Handler) -> Fate {
+    fn hold(&mut self, frame: &[u8], now: Millis, handler: &mut impl Handler) -> FrameOutcome {
         let Some(bytes) = memory::copy(frame) else {
             handler.rejected(Rejection::Unverified);
-            return Fate::Rejected;
+            return FrameOutcome::Rejected;
         };
         self.held_bytes += frame.len();
-        let held = Held { bytes, since: Moment { time: now, frames: self.frames } };
+        let held = HeldFrame { bytes, since: Instant { time: now, frames: self.frames } };
         if let Some(oldest) = memory::push_evicting(&mut self.held, MAX_HELD, held) {
             self.held_bytes -= oldest.bytes.len();
             handler.rejected(Rejection::Unverified);
         }
-        Fate::Held
+        FrameOutcome::Held
     }
 
     fn retry_held(&mut self, now: Millis, trust: Trust<'_>, handler: &mut impl Handler) {
@@ -246,8 +252,8 @@ impl<M: Memory> Decoder<M> {
                     .and_then(|frame| SampleHead::parse(frame.packet));
                 is_samples.is_some() != samples
                     || matches!(
-                        self.try_frame(&frame.bytes, (now, true), trust, handler),
-                        Progress::Early
+                        self.try_frame(&frame.bytes, now, Delivery::Held, trust, handler),
+                        Attempt::NeedsContext
                     )
             });
         }
@@ -258,32 +264,31 @@ impl<M: Memory> Decoder<M> {
     fn try_frame(
         &mut self,
         frame: &[u8],
-        when: (Millis, bool),
+        now: Millis,
+        delivery: Delivery,
         trust: Trust<'_>,
         handler: &mut impl Handler,
-    ) -> Progress {
+    ) -> Attempt {
         let progress = trust.envelope(frame).and_then(|envelope| {
             with_scratch(&envelope, |scratch| {
                 let Some(owner) = self.owner(&envelope, trust, scratch)? else {
-                    return Ok(Progress::Early);
+                    return Ok(Attempt::NeedsContext);
                 };
-                self.apply(
-                    (frame, &envelope),
-                    (owner, envelope.plain_packet(scratch)),
-                    when,
-                    handler,
-                )
+                let packet = envelope.plain_packet(scratch);
+                let verified = VerifiedFrame { bytes: frame, envelope, owner, packet, delivery };
+                self.apply(verified, now, handler)
             })
         });
         progress.unwrap_or_else(|why| {
             handler.rejected(why);
             let checked =
                 matches!(why, Rejection::Duplicate | Rejection::Unknown | Rejection::Malformed);
-            if checked { Progress::Used { new_context: false } } else { Progress::Refused }
+            if checked { Attempt::Verified { new_context: false } } else { Attempt::Rejected }
         })
     }
 
-    /// Checks a frame. It has no owner yet if a catalog or keyframe may still make it pass.
+    /// Finds the session under which a frame passes its check. Returns `None` if a catalog or
+    /// keyframe that is still to come may make it pass.
     fn owner<'f>(
         &self,
         envelope: &Envelope<'f>,
@@ -291,9 +296,9 @@ impl<M: Memory> Decoder<M> {
         scratch: &mut [u8],
     ) -> Result<Option<Owner>, Rejection<'f>> {
         let mask = envelope.crc_mask();
-        for (at, session) in self.sessions.iter().enumerate().rev() {
+        for (index, session) in self.sessions.iter().enumerate().rev() {
             if let Some(epoch) = session.verify(envelope, mask, scratch) {
-                return Ok(Some(Owner::Known { at, epoch }));
+                return Ok(Some(Owner::Known { index, epoch }));
             }
         }
         let is_known = |header: Header| {
@@ -301,7 +306,8 @@ impl<M: Memory> Decoder<M> {
         };
         let names_known_session = envelope.header.is_some_and(is_known);
         if envelope.kind == kind::CATALOG {
-            // The key and the version of a known session are right, so the fault is damage.
+            // A known session has the right key and version, so a catalog of one can only be
+            // damaged.
             let blame = |why| if names_known_session { Rejection::Unverified } else { why };
             let protector = trust.open_catalog(envelope, mask, scratch).map_err(blame)?;
             Ok(Some(Owner::New(protector)))
@@ -314,15 +320,15 @@ impl<M: Memory> Decoder<M> {
 
     fn apply(
         &mut self,
-        (bytes, envelope): (&[u8], &Envelope<'_>),
-        (owner, packet): (Owner, &[u8]),
-        (now, was_held): (Millis, bool),
+        frame: VerifiedFrame<'_>,
+        now: Millis,
         handler: &mut impl Handler,
-    ) -> Result<Progress, Rejection<'static>> {
+    ) -> Result<Attempt, Rejection<'static>> {
+        let VerifiedFrame { bytes, envelope, owner, packet, delivery } = frame;
         let packet = Packet::parse(packet).ok_or(Rejection::Malformed)?;
         let (origin, epoch, new_context) = match (&owner, &packet) {
-            (&Owner::Known { at, epoch }, _) => {
-                let session = &self.sessions[at];
+            (&Owner::Known { index, epoch }, _) => {
+                let session = &self.sessions[index];
                 let is_new =
                     matches!(&packet, Packet::Keyframe(piece) if session.lacks_keyframe(piece));
                 (session.identity.origin(), epoch, is_new)
@@ -334,47 +340,49 @@ impl<M: Memory> Decoder<M> {
         };
         let counter = envelope.header.map(|header| header.counter);
         let (role, sealed) = (packet.role(epoch), envelope.form == Form::Sealed);
+        let was_held = delivery == Delivery::Held;
         let arrival = Arrival { bytes, counter, role, sealed, new_context, was_held };
         if !handler.admit(&origin, &arrival) {
-            return Ok(Progress::Used { new_context: false });
+            return Ok(Attempt::Verified { new_context: false });
         }
 
         match (owner, &packet) {
-            (Owner::Known { at, .. }, _) => self.sessions[at..].rotate_left(1),
+            (Owner::Known { index, .. }, _) => self.sessions[index..].rotate_left(1),
             (Owner::New(protector), Packet::Catalog(catalog)) => {
-                self.add_session(Session::new(catalog, protector), handler);
+                self.add_session(ReceiveSession::new(catalog, protector), handler);
             }
             _ => {}
         }
         let session = self.sessions.last_mut().ok_or(Rejection::Malformed)?;
-        session.apply((&packet, epoch), now, self.options, handler)?;
-        Ok(Progress::Used { new_context })
+        session.apply(&packet, epoch, now, self.options, handler)?;
+        Ok(Attempt::Verified { new_context })
     }
 
-    fn add_session(&mut self, session: Session<M>, handler: &mut impl Handler) {
+    fn add_session(&mut self, session: ReceiveSession<M>, handler: &mut impl Handler) {
         let node = session.identity.origin().node;
-        let siblings =
-            (0..self.sessions.len()).filter(|&at| self.sessions[at].identity.origin().node == node);
-        if let Some(at) = siblings.rev().nth(SESSIONS_PER_NODE - 1) {
-            self.end_session(at, handler);
+        let siblings = (0..self.sessions.len())
+            .filter(|&index| self.sessions[index].identity.origin().node == node);
+        if let Some(index) = siblings.rev().nth(SESSIONS_PER_NODE - 1) {
+            self.end_session(index, handler);
         }
         if let Some(oldest) = memory::push_evicting(&mut self.sessions, MAX_SESSIONS, session) {
             self.forget(oldest, handler);
         }
     }
 
-    fn end_session(&mut self, at: usize, handler: &mut impl Handler) {
-        let session = self.sessions.remove(at);
+    fn end_session(&mut self, index: usize, handler: &mut impl Handler) {
+        let session = self.sessions.remove(index);
         self.forget(session, handler);
     }
 
-    fn forget(&mut self, mut session: Session<M>, handler: &mut impl Handler) {
+    fn forget(&mut self, mut session: ReceiveSession<M>, handler: &mut impl Handler) {
         session.finish(self.options, handler);
         memory::push_evicting(&mut self.ended, MAX_ENDED, session.identity.origin().digest());
     }
 }
 
-/// Lends `run` the room to decrypt a frame, if it is sealed.
+/// Calls `run` with a buffer in which to decrypt the frame. The buffer is empty unless the frame is
+/// sealed.
 fn with_scratch<T>(envelope: &Envelope<'_>, run: impl FnOnce(&mut [u8]) -> T) -> T {
     let mut buffer;
     run(if envelope.form == Form::Sealed {

@@ -1,128 +1,130 @@
 //! Putting a compile log's fragments in order, and feeding them to their segments.
 
+use super::fragment::StoredFragment;
 use super::handler::Rejection;
+use super::log_segment::{LogSegment, OnEntry};
 #[cfg(feature = "parity")]
 use super::repair::Repair;
-use super::segment::{Deliver, Segment};
-use super::{Moment, Patience};
+use super::timeout::{Instant, Timeout};
 use crate::memory::{self, List, Memory};
 use crate::time::Millis;
-use crate::wire::packet::{ENDS_BLOCK, STARTS_SEGMENT};
+use crate::wire::packet::Fragment;
+#[cfg(feature = "parity")]
+use crate::wire::packet::ParityRow;
+use core::ops::Range;
 
-/// Most fragments that are kept. A sender must not run further ahead of its oldest unacknowledged.
-const MAX_KEPT: usize = 1024;
-/// Most segments that are decoded side by side, so that a hole in one holds up no later one.
+/// The most fragments that are stored. A sender must not get further than this ahead of its oldest
+/// unacknowledged fragment.
+const MAX_STORED: usize = 1024;
+/// The most segments that are decoded side by side, so that a hole in one does not hold up later
+/// ones.
 const MAX_SEGMENTS: usize = 4;
-/// Fragments stay this long after their use, because parity needs the whole of its group.
+/// A fragment stays until its segment is this many fragments further, because parity needs all of
+/// its group.
 const KEEP_USED: u32 = 96;
 
-pub(super) struct Fragment<M: Memory> {
-    pub number: u32,
-    pub flags: u8,
-    pub bytes: M::Frame,
-    used: bool,
-    arrived: Moment,
-}
-
-pub(super) struct Fragments<M: Memory> {
-    /// In order of their numbers.
-    kept: M::Many<Fragment<M>>,
-    segments: M::Few<Segment<M>>,
+pub(super) struct FragmentBuffer<M: Memory> {
+    /// The stored fragments, in the order of their numbers.
+    stored: M::Many<StoredFragment<M>>,
+    segments: M::Few<LogSegment<M>>,
     #[cfg(feature = "parity")]
     repair: Repair<M>,
-    /// The first and the next fragment of the segment that was fed last.
-    latest: (u32, u32),
-    pub last_arrival: Moment,
+    /// The fragments that the most recently fed segment has taken. A repeat of one of them is a
+    /// duplicate.
+    last_fed: Range<u32>,
+    pub last_arrival: Instant,
 }
 
-impl<M: Memory> Fragments<M> {
+impl<M: Memory> FragmentBuffer<M> {
     pub fn new() -> Self {
         Self {
-            kept: Default::default(),
+            stored: Default::default(),
             segments: Default::default(),
             #[cfg(feature = "parity")]
             repair: Repair::new(),
-            latest: (0, 0),
-            last_arrival: Moment::default(),
+            last_fed: 0..0,
+            last_arrival: Instant::default(),
         }
     }
 
-    /// Counts only the log's own frames, because any number of others may go ahead of them.
-    pub fn moment(&self, time: Millis) -> Moment {
-        Moment { time, ..self.last_arrival }
+    /// The present instant. It counts only the log's own frames, because any number of other frames
+    /// may overtake them.
+    pub fn instant(&self, time: Millis) -> Instant {
+        Instant { time, ..self.last_arrival }
     }
 
-    fn arrive(&mut self, time: Millis) -> Moment {
-        self.last_arrival = Moment { time, frames: self.last_arrival.frames.wrapping_add(1) };
+    fn count_arrival(&mut self, time: Millis) -> Instant {
+        self.last_arrival = Instant { time, frames: self.last_arrival.frames.wrapping_add(1) };
         self.last_arrival
     }
 
     pub fn add(
         &mut self,
-        (number, flags, bytes): (u32, u8, &[u8]),
+        fragment: Fragment<'_>,
         time: Millis,
-        mut deliver: impl Deliver,
+        mut deliver: impl OnEntry,
     ) -> Result<(), Rejection<'static>> {
-        let now = self.arrive(time);
-        self.keep((number, flags, bytes), now, &mut deliver)?;
+        let now = self.count_arrival(time);
+        self.store(fragment, now, &mut deliver)?;
         #[cfg(feature = "parity")]
-        self.restore(number, now, &mut deliver);
+        self.restore(fragment.number, now, &mut deliver);
         Ok(())
     }
 
     #[cfg(feature = "parity")]
     pub fn add_parity(
         &mut self,
-        (first, count, row, bytes): (u32, u8, u8, &[u8]),
+        row: ParityRow<'_>,
         time: Millis,
-        mut deliver: impl Deliver,
+        mut deliver: impl OnEntry,
     ) -> Result<(), Rejection<'static>> {
-        let now = self.arrive(time);
-        self.repair.add(first, count, row, bytes).ok_or(Rejection::Malformed)?;
-        self.restore(first, now, &mut deliver);
+        let now = self.count_arrival(time);
+        self.repair.add(row).ok_or(Rejection::Malformed)?;
+        self.restore(row.first, now, &mut deliver);
         Ok(())
     }
 
     /// Restores what parity can in the group of fragment `number`.
     #[cfg(feature = "parity")]
-    fn restore(&mut self, number: u32, now: Moment, deliver: &mut impl Deliver) {
-        for (number, shard) in self.repair.restore(number, &self.kept).iter() {
-            if let Some((flags, bytes)) = crate::compile::parity::unpack(shard) {
+    fn restore(&mut self, number: u32, now: Instant, deliver: &mut impl OnEntry) {
+        for (number, shard) in self.repair.restore(number, &self.stored).iter() {
+            if let Some(fragment) = crate::compile::parity::unpack(*number, shard) {
                 // A restored fragment may have been used and dropped already.
-                self.keep((*number, flags, bytes), now, deliver).ok();
+                self.store(fragment, now, deliver).ok();
             }
         }
     }
 
-    fn keep(
+    /// Stores a fragment, and feeds the segment that starts with it or waits for it.
+    fn store(
         &mut self,
-        (number, flags, bytes): (u32, u8, &[u8]),
-        now: Moment,
-        deliver: &mut impl Deliver,
+        fragment: Fragment<'_>,
+        now: Instant,
+        deliver: &mut impl OnEntry,
     ) -> Result<(), Rejection<'static>> {
-        if (self.latest.0..self.latest.1).contains(&number) || self.find(number).is_ok() {
+        let Fragment { number, flags, bytes } = fragment;
+        if self.last_fed.contains(&number) || self.find(number).is_ok() {
             return Err(Rejection::Duplicate);
         }
         let bytes = memory::copy(bytes).ok_or(Rejection::Malformed)?;
-        let mut fragment = Fragment { number, flags, bytes, used: false, arrived: now };
+        let mut fragment = StoredFragment { number, flags, bytes, used: false, arrived: now };
         loop {
-            if self.kept.len() < MAX_KEPT {
-                match self.kept.insert(self.find(number).unwrap_or_else(|at| at), fragment) {
+            if self.stored.len() < MAX_STORED {
+                match self.stored.insert(self.find(number).unwrap_or_else(|at| at), fragment) {
                     Ok(()) => break,
                     Err(refused) => fragment = refused,
                 }
             }
             let age = |at: &usize| {
-                (self.kept[*at].used, now.frames.wrapping_sub(self.kept[*at].arrived.frames))
+                (self.stored[*at].used, now.frames.wrapping_sub(self.stored[*at].arrived.frames))
             };
-            let spare = (0..self.kept.len()).max_by_key(age).ok_or(Rejection::Malformed)?;
-            self.kept.remove(spare);
+            let evicted = (0..self.stored.len()).max_by_key(age).ok_or(Rejection::Malformed)?;
+            self.stored.remove(evicted);
         }
         // A segment that is waiting for this fragment goes on with it, or ends before it.
         let waiting = self.segments.iter().position(|segment| segment.next == number);
         let waiting = waiting.map(|at| self.segments.remove(at));
-        let segment =
-            if flags & STARTS_SEGMENT == 0 { waiting } else { Some(Segment::new(number)) };
+        let segment = if flags.starts_segment { Some(LogSegment::new(number)) } else { waiting };
         if let Some(segment) = segment {
             self.feed(segment, deliver);
         }
@@ -130,22 +132,22 @@ impl<M: Memory> Fragments<M> {
     }
 
     fn find(&self, number: u32) -> Result<usize, usize> {
-        self.kept.binary_search_by_key(&number, |fragment| fragment.number)
+        self.stored.binary_search_by_key(&number, |fragment| fragment.number)
     }
 
-    fn feed(&mut self, mut segment: Segment<M>, deliver: &mut impl Deliver) {
+    /// Feeds a segment all the consecutive fragments that are stored, and keeps it if it can go on.
+    fn feed(&mut self, mut segment: LogSegment<M>, deliver: &mut impl OnEntry) {
         let mut open = true;
         while let (true, Ok(at)) = (open, self.find(segment.next)) {
-            let fragment = &mut self.kept[at];
-            open = fragment.flags & STARTS_SEGMENT == 0 || segment.next == segment.first;
+            let fragment = &mut self.stored[at];
+            open = !fragment.flags.starts_segment || segment.next == segment.first;
             if open {
                 fragment.used = true;
-                open =
-                    segment.push(&fragment.bytes, fragment.flags & ENDS_BLOCK != 0, &mut *deliver);
+                open = segment.push(fragment.as_fragment(), &mut *deliver);
             }
         }
-        self.latest = (segment.first, segment.next);
-        self.kept.retain(|fragment| {
+        self.last_fed = segment.first..segment.next;
+        self.stored.retain(|fragment| {
             !fragment.used || segment.next.abs_diff(fragment.number) <= KEEP_USED
         });
         if let Some(oldest) =
@@ -156,25 +158,28 @@ impl<M: Memory> Fragments<M> {
     }
 
     /// Gives up on holes that neither reordering nor parity has filled.
-    pub fn settle(&mut self, now: Moment, mut deliver: impl Deliver) {
-        let stranded = |fragment: &Fragment<M>| {
-            !fragment.used && now.outlasts(fragment.arrived, Patience::REPAIR)
+    pub fn expire(&mut self, now: Instant, mut deliver: impl OnEntry) {
+        let is_overdue = |fragment: &StoredFragment<M>| {
+            !fragment.used && Timeout::REPAIR.has_elapsed(fragment.arrived, now)
         };
-        let Some(latest) =
-            self.kept.iter().rfind(|fragment| stranded(fragment)).map(|fragment| fragment.number)
+        let Some(latest) = self
+            .stored
+            .iter()
+            .rfind(|fragment| is_overdue(fragment))
+            .map(|fragment| fragment.number)
         else {
             return;
         };
-        self.kept.retain(|fragment| !stranded(fragment));
-        let waited_for = |segment: &Segment<M>| {
-            segment.next < latest && latest - segment.next <= MAX_KEPT as u32
+        self.stored.retain(|fragment| !is_overdue(fragment));
+        let waited_for = |segment: &LogSegment<M>| {
+            segment.next < latest && latest - segment.next <= MAX_STORED as u32
         };
         while let Some(at) = self.segments.iter().position(waited_for) {
             self.segments.remove(at).abandon(&mut deliver);
         }
     }
 
-    pub fn finish(&mut self, mut deliver: impl Deliver) {
+    pub fn finish(&mut self, mut deliver: impl OnEntry) {
         while !self.segments.is_empty() {
             self.segments.remove(0).abandon(&mut deliver);
         }

@@ -16,10 +16,10 @@ pub trait Handler {
         true
     }
 
-    /// A catalog, also one that was seen before.
+    /// Takes a catalog, even if it repeats an earlier one.
     fn catalog(&mut self, catalog: &Catalog<'_>) {}
 
-    /// One sample, with a value for each of the device's metrics.
+    /// Takes one sample, with a value for each of the device's metrics.
     fn sample(
         &mut self,
         origin: &Origin<'_>,
@@ -29,19 +29,21 @@ pub trait Handler {
     ) {
     }
 
-    /// One control record.
+    /// Takes one control record.
     fn record(&mut self, origin: &Origin<'_>, at: Millis, record: &Record<'_>) {}
 
-    /// One encoded `xla.CompilationLogEntry`.
+    /// Takes one encoded `xla.CompilationLogEntry`.
     fn compilation(&mut self, origin: &Origin<'_>, at: Option<Millis>, entry: &[u8]) {}
 
-    /// Records that were sent and have not arrived.
+    /// Reports records that were sent and have not arrived.
     fn gap(&mut self, origin: &Origin<'_>, gap: &Gap<'_>) {}
 
-    /// Records that were just delivered after all, although a gap had reported them.
+    /// Reports that this many records were just delivered, although a gap had reported them
+    /// missing.
     fn recovered(&mut self, origin: &Origin<'_>, records: u32) {}
 
-    /// A session is forgotten. Unless it `closed`, records after `last` may be missing.
+    /// Reports that the decoder has dropped a session. Unless the session was `closed`, records
+    /// after the time `last` may be missing.
     fn ended(&mut self, origin: &Origin<'_>, last: Millis, closed: bool) {}
 
     /// A frame was skipped.
@@ -89,7 +91,7 @@ pub struct Gap<'a> {
     pub records: u32,
     /// The time of the last record before them, if one arrived.
     pub after: Option<Millis>,
-    /// The time of the first record behind them, or the session's latest.
+    /// The time of the first record after them, or else the latest time known of the session.
     pub before: Millis,
 }
 
@@ -98,20 +100,20 @@ pub struct Gap<'a> {
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Rejection<'a> {
-    /// It failed its check: it is damaged or forged, or its catalog or keyframe never came.
+    /// The frame failed its check: it is damaged or forged, or its catalog or keyframe never came.
     Unverified,
-    /// It passed its check, but makes no sense or exceeds a limit.
+    /// The frame passed its check, but makes no sense or exceeds a limit.
     Malformed,
-    /// It is of a kind from a later version.
+    /// The frame is of a kind from a later version.
     Unknown,
-    /// It was seen before.
+    /// The frame was seen before.
     Duplicate,
-    /// It is a catalog in this later version of the format.
+    /// The frame is a catalog in this later version of the format.
     NewerVersion(u8),
-    /// It is not sealed, and only sealed frames are trusted.
+    /// The frame is not sealed, and only sealed frames are trusted.
     Unsealed,
-    /// It is a sealed catalog that claims this node, for which there is no key.
+    /// The frame is a sealed catalog that claims this node, for which there is no key.
     NoKey(&'a str),
-    /// It is a sealed catalog that claims this node, and none of that node's keys opens it.
+    /// The frame is a sealed catalog that claims this node, and none of that node's keys opens it.
     WrongKey(&'a str),
 }

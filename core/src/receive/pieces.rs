@@ -5,19 +5,20 @@ use crate::memory::{self, Buffer, List, Memory};
 use crate::record::MAX_RECORD;
 use crate::wire::packet::Piece;
 
-/// Most pieces that wait for their siblings: a record of the largest size in the smallest frames.
+/// The most pieces that wait for the rest of their record. That is enough for the largest record in
+/// the smallest frames.
 const MAX_WAITING: usize = 1024;
 
-struct Waiting<M: Memory> {
+struct StoredPiece<M: Memory> {
     id: u32,
     part: u16,
     last: bool,
     bytes: M::Frame,
 }
 
-pub(super) struct Pieces<M: Memory>(M::Many<Waiting<M>>);
+pub(super) struct Reassembler<M: Memory>(M::Many<StoredPiece<M>>);
 
-impl<M: Memory> Pieces<M> {
+impl<M: Memory> Reassembler<M> {
     pub fn new() -> Self {
         Self(Default::default())
     }
@@ -41,7 +42,7 @@ impl<M: Memory> Pieces<M> {
             return Ok(Some(bytes));
         }
         let waiting =
-            Waiting { id, part, last, bytes: memory::copy(bytes).ok_or(Rejection::Malformed)? };
+            StoredPiece { id, part, last, bytes: memory::copy(bytes).ok_or(Rejection::Malformed)? };
         memory::push_evicting(&mut self.0, MAX_WAITING, waiting);
 
         let siblings = || self.0.iter().filter(|other| other.id == id);

@@ -1,8 +1,8 @@
 //! A session's keyframes and devices, and decoding its sample frames.
 
 use super::handler::{Gap, Handler, Missing, Rejection};
-use super::tally::{Report, Tally};
-use super::{Moment, Patience};
+use super::tally::{OnGap, RecordRun, Tally};
+use super::timeout::{Instant, Timeout};
 use crate::memory::{self, List, Memory};
 use crate::metric::MAX_METRICS;
 use crate::sample::description::Description;
@@ -13,29 +13,30 @@ use crate::wire::cursor::Reader;
 use crate::wire::identity::{Epoch, Origin};
 use crate::wire::packet::SampleHead;
 
-/// Keyframes kept per device: enough for live data, a backlog, and retransmissions of both.
+/// How many keyframes are kept for each device: enough for live data, a backlog, and
+/// retransmissions of both.
 const KEYFRAMES: usize = 8;
 
-struct Stored<M: Memory> {
+struct StoredKeyframe<M: Memory> {
     epoch: Epoch,
     device: u8,
     bytes: M::Frame,
 }
 
-struct Device<M: Memory> {
+struct KnownDevice<M: Memory> {
     number: u8,
     description: M::Frame,
     tally: Tally<M>,
 }
 
-struct Parsed<'a> {
+struct ParsedKeyframe<'a> {
     device: u8,
     description: Description<'a>,
     key: Keyframe,
     channels: heapless::Vec<ChannelKey, MAX_METRICS>,
 }
 
-fn parse(bytes: &[u8]) -> Option<Parsed<'_>> {
+fn parse_keyframe(bytes: &[u8]) -> Option<ParsedKeyframe<'_>> {
     let reader = &mut Reader(bytes);
     let device = reader.byte()?;
     let (description, metrics) = Description::read(reader)?;
@@ -44,27 +45,27 @@ fn parse(bytes: &[u8]) -> Option<Parsed<'_>> {
     for _ in 0..metrics {
         channels.push(ChannelKey::read(&key, reader)?).ok()?;
     }
-    Some(Parsed { device, description, key, channels })
+    Some(ParsedKeyframe { device, description, key, channels })
 }
 
-fn reporter<'a>(
+fn gap_reporter<'a>(
     origin: &'a Origin<'_>,
     description: &'a [u8],
     handler: &'a mut impl Handler,
-) -> impl Report + 'a {
+) -> impl OnGap + 'a {
     let missing = Missing::Samples(Some(Description(description)));
     move |records, after, before| handler.gap(origin, &Gap { missing, records, after, before })
 }
 
-pub(super) struct Samples<M: Memory> {
-    /// The one used longest ago comes first.
-    keyframes: M::Many<Stored<M>>,
-    devices: M::Many<Device<M>>,
+pub(super) struct SampleDecoder<M: Memory> {
+    /// The keyframes of all devices, from the least to the most recently used.
+    keyframes: M::Many<StoredKeyframe<M>>,
+    devices: M::Many<KnownDevice<M>>,
     /// Whether every sample that has not arrived was reported.
     finished: bool,
 }
 
-impl<M: Memory> Samples<M> {
+impl<M: Memory> SampleDecoder<M> {
     pub fn new() -> Self {
         Self { keyframes: Default::default(), devices: Default::default(), finished: false }
     }
@@ -90,20 +91,21 @@ impl<M: Memory> Samples<M> {
     }
 
     pub fn add_keyframe(&mut self, epoch: Epoch, bytes: &[u8]) -> Option<()> {
-        let Parsed { device, description, key, .. } = parse(bytes)?;
+        let ParsedKeyframe { device, description, key, .. } = parse_keyframe(bytes)?;
         if !self.devices.iter().any(|known| known.number == device) {
             let mut tally = Tally::new();
             if self.finished {
                 tally.finish(|_, _, _| {});
             }
-            let new = Device { number: device, description: memory::copy(description.0)?, tally };
+            let new =
+                KnownDevice { number: device, description: memory::copy(description.0)?, tally };
             self.devices.insert(0, new).ok()?;
         }
         let known = self.devices.iter_mut().find(|known| known.number == device)?;
-        known.tally.announce(key.first.into(), key.at);
+        known.tally.note_sent(key.first_index.into(), key.at);
         let stale = self.epochs(device).nth(KEYFRAMES - 1);
         self.keyframes.retain(|stored| Some(stored.epoch) != stale);
-        let stored = Stored { epoch, device, bytes: memory::copy(bytes)? };
+        let stored = StoredKeyframe { epoch, device, bytes: memory::copy(bytes)? };
         memory::push_evicting(&mut self.keyframes, usize::MAX, stored);
         Some(())
     }
@@ -113,38 +115,44 @@ impl<M: Memory> Samples<M> {
         &mut self,
         origin: &Origin<'_>,
         epoch: Epoch,
-        (head, payload): (SampleHead, &[u8]),
+        head: SampleHead,
+        payload: &[u8],
         handler: &mut impl Handler,
     ) -> Result<Millis, Rejection<'static>> {
         self.touch(epoch);
-        let parsed = self.keyframes.last().and_then(|stored| parse(&stored.bytes));
+        let parsed = self.keyframes.last().and_then(|stored| parse_keyframe(&stored.bytes));
         let device = self.devices.iter_mut().find(|known| known.number == head.device);
-        let (Some(Parsed { description, key, channels, .. }), Some(Device { tally, .. })) =
-            (parsed, device)
+        let (
+            Some(ParsedKeyframe { description, key, channels, .. }),
+            Some(KnownDevice { tally, .. }),
+        ) = (parsed, device)
         else {
             return Err(Rejection::Malformed);
         };
         let (mut from, mut to) = (None, key.at);
         let is_new = |index| !tally.contains(index);
-        let (first, count) =
-            read_frame((&key, &channels), (head.slot, payload), is_new, |at, values| {
-                from.get_or_insert(at);
-                to = at;
-                handler.sample(origin, description, at, values);
-            })
-            .ok_or(Rejection::Duplicate)?;
-        let times = (from.unwrap_or(to), to);
-        let late =
-            tally.insert(first, count.into(), times, reporter(origin, description.0, handler));
+        let frame = read_frame(&key, &channels, head.slot, payload, is_new, |at, values| {
+            from.get_or_insert(at);
+            to = at;
+            handler.sample(origin, description, at, values);
+        })
+        .ok_or(Rejection::Duplicate)?;
+        let run = RecordRun {
+            first: frame.first_index,
+            count: frame.count.into(),
+            from: from.unwrap_or(to),
+            to,
+        };
+        let late = tally.insert(run, gap_reporter(origin, description.0, handler));
         if late > 0 {
             handler.recovered(origin, late);
         }
         Ok(to)
     }
 
-    pub fn settle(&mut self, origin: &Origin<'_>, now: Moment, handler: &mut impl Handler) {
-        for Device { description, tally, .. } in self.devices.iter_mut() {
-            tally.settle(now, Patience::REORDERING, reporter(origin, description, handler));
+    pub fn expire(&mut self, origin: &Origin<'_>, now: Instant, handler: &mut impl Handler) {
+        for KnownDevice { description, tally, .. } in self.devices.iter_mut() {
+            tally.expire(now, Timeout::REORDERING, gap_reporter(origin, description, handler));
         }
     }
 
@@ -159,15 +167,16 @@ impl<M: Memory> Samples<M> {
         if core::mem::replace(&mut self.finished, true) {
             return;
         }
-        let mut unplaced = u64::from(sent);
-        for Device { description, tally, .. } in self.devices.iter_mut() {
-            tally.finish(reporter(origin, description, handler));
-            unplaced = unplaced.saturating_sub(tally.sent());
+        let mut unattributed = u64::from(sent);
+        for KnownDevice { description, tally, .. } in self.devices.iter_mut() {
+            tally.finish(gap_reporter(origin, description, handler));
+            unattributed = unattributed.saturating_sub(tally.sent());
         }
-        if unplaced > 0 {
+        // The catalog counts all devices together, so the device of any remaining samples is unknown.
+        if unattributed > 0 {
             let gap = Gap {
                 missing: Missing::Samples(None),
-                records: unplaced as u32,
+                records: unattributed as u32,
                 after: None,
                 before: at,
             };

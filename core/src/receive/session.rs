@@ -1,15 +1,15 @@
 //! Everything that a receiver knows about one session.
 
-use super::decoder::Options;
 #[cfg(feature = "compile")]
-use super::fragments::Fragments;
+use super::fragments::FragmentBuffer;
 use super::handler::{Gap, Handler, Missing, Rejection};
-use super::pieces::Pieces;
-use super::samples::Samples;
 #[cfg(feature = "compile")]
-use super::segment::Deliver;
-use super::tally::{Report, Tally};
-use super::{Moment, Patience};
+use super::log_segment::OnEntry;
+use super::options::Options;
+use super::pieces::Reassembler;
+use super::samples::SampleDecoder;
+use super::tally::{OnGap, RecordRun, Tally};
+use super::timeout::{Instant, Timeout};
 use crate::memory::Memory;
 use crate::record::Record;
 use crate::time::Millis;
@@ -21,85 +21,96 @@ use crate::wire::packet::{Packet, Piece, SampleHead};
 use crate::wire::protect::FrameProtector;
 
 /// An owned [`Origin`].
-pub(super) struct Identity {
+pub(super) struct OwnedOrigin {
     node: heapless::String<MAX_NAME>,
     session: SessionId,
     spool: Option<SpoolId>,
 }
 
-impl Identity {
+impl OwnedOrigin {
     pub fn origin(&self) -> Origin<'_> {
         Origin { node: &self.node, session: self.session, spool: self.spool }
     }
 }
 
-pub(super) struct Session<M: Memory> {
-    pub identity: Identity,
+pub(super) struct ReceiveSession<M: Memory> {
+    pub identity: OwnedOrigin,
     pub protector: FrameProtector,
-    samples: Samples<M>,
-    keyframe_pieces: Pieces<M>,
-    record_pieces: Pieces<M>,
+    samples: SampleDecoder<M>,
+    keyframe_pieces: Reassembler<M>,
+    record_pieces: Reassembler<M>,
     records: Tally<M>,
     compilations: Tally<M>,
     #[cfg(feature = "compile")]
-    fragments: Fragments<M>,
+    fragments: FragmentBuffer<M>,
     /// The highest counts of any catalog.
     sent: Counts,
     /// The latest time on the sender's clock.
     latest: Millis,
     frames: u32,
-    /// When its closing catalog first came.
-    closed: Option<Moment>,
+    /// When the session's closing catalog first arrived.
+    closed: Option<Instant>,
 }
 
-fn reporter<'a>(
+fn gap_reporter<'a>(
     origin: &'a Origin<'_>,
     missing: Missing<'a>,
     handler: &'a mut impl Handler,
-) -> impl Report + 'a {
+) -> impl OnGap + 'a {
     move |records, after, before| handler.gap(origin, &Gap { missing, records, after, before })
 }
 
-/// Counts one record as arrived.
-fn count<M: Memory>(
-    (tally, missing): (&mut Tally<M>, Missing<'_>),
+/// Notes that a record has arrived, and tells the handler if it had been reported missing.
+fn note_arrival<M: Memory>(
+    tally: &mut Tally<M>,
+    missing: Missing<'_>,
     origin: &Origin<'_>,
-    (index, at): (u32, Millis),
+    index: u32,
+    at: Millis,
     handler: &mut impl Handler,
 ) {
-    if tally.insert(index, 1, (at, at), reporter(origin, missing, handler)) > 0 {
+    let run = RecordRun { first: index, count: 1, from: at, to: at };
+    if tally.insert(run, gap_reporter(origin, missing, handler)) > 0 {
         handler.recovered(origin, 1);
     }
 }
 
+/// A callback that delivers each compile entry to the handler once.
 #[cfg(feature = "compile")]
-fn deliverer<'a, M: Memory>(
+fn entry_handler<'a, M: Memory>(
     tally: &'a mut Tally<M>,
     origin: &'a Origin<'_>,
     latest: Millis,
     handler: &'a mut impl Handler,
-) -> impl Deliver + 'a {
+) -> impl OnEntry + 'a {
     move |index, at: Option<Millis>, entry: &[u8]| {
         if !tally.contains(index) {
             handler.compilation(origin, at, entry);
-            count((tally, Missing::Compilations), origin, (index, at.unwrap_or(latest)), handler);
+            note_arrival(
+                tally,
+                Missing::Compilations,
+                origin,
+                index,
+                at.unwrap_or(latest),
+                handler,
+            );
         }
     }
 }
 
-impl<M: Memory> Session<M> {
+impl<M: Memory> ReceiveSession<M> {
     pub fn new(catalog: &Catalog<'_>, protector: FrameProtector) -> Self {
         let Origin { node, session, spool } = catalog.origin;
         Self {
-            identity: Identity { node: node.try_into().unwrap_or_default(), session, spool },
+            identity: OwnedOrigin { node: node.try_into().unwrap_or_default(), session, spool },
             protector,
-            samples: Samples::new(),
-            keyframe_pieces: Pieces::new(),
-            record_pieces: Pieces::new(),
+            samples: SampleDecoder::new(),
+            keyframe_pieces: Reassembler::new(),
+            record_pieces: Reassembler::new(),
             records: Tally::new(),
             compilations: Tally::new(),
             #[cfg(feature = "compile")]
-            fragments: Fragments::new(),
+            fragments: FragmentBuffer::new(),
             sent: Counts::default(),
             latest: catalog.now,
             frames: 0,
@@ -107,7 +118,7 @@ impl<M: Memory> Session<M> {
         }
     }
 
-    /// The frame's epoch, if it is this session's.
+    /// Checks a frame. If it belongs to this session, returns the epoch under which it passed.
     pub fn verify(
         &self,
         envelope: &Envelope<'_>,
@@ -131,7 +142,8 @@ impl<M: Memory> Session<M> {
 
     pub fn apply(
         &mut self,
-        (packet, epoch): (&Packet<'_>, Epoch),
+        packet: &Packet<'_>,
+        epoch: Epoch,
         now: Millis,
         options: Options,
         handler: &mut impl Handler,
@@ -140,40 +152,40 @@ impl<M: Memory> Session<M> {
         let origin = &self.identity.origin();
         let result = match *packet {
             Packet::Catalog(ref catalog) => {
-                self.note(catalog, now);
+                self.note_catalog(catalog, now);
                 handler.catalog(catalog);
                 Ok(())
             }
             Packet::Keyframe(ref piece) => self.add_keyframe(piece),
             Packet::Samples(head, payload) => {
-                let last = self.samples.add_frame(origin, epoch, (head, payload), handler);
+                let last = self.samples.add_frame(origin, epoch, head, payload, handler);
                 last.map(|at| self.latest = self.latest.max(at))
             }
             Packet::Record(ref piece) => self.add_record(piece, handler),
             #[cfg(feature = "compile")]
-            Packet::Fragment { number, flags, bytes } if options.compilations => {
-                let deliver = deliverer(&mut self.compilations, origin, self.latest, handler);
-                self.fragments.add((number, flags, bytes), now, deliver)
+            Packet::Fragment(fragment) if options.compilations => {
+                let deliver = entry_handler(&mut self.compilations, origin, self.latest, handler);
+                self.fragments.add(fragment, now, deliver)
             }
             #[cfg(feature = "parity")]
-            Packet::Parity { first, count, row, bytes } if options.compilations => {
-                let deliver = deliverer(&mut self.compilations, origin, self.latest, handler);
-                self.fragments.add_parity((first, count, row, bytes), now, deliver)
+            Packet::Parity(row) if options.compilations => {
+                let deliver = entry_handler(&mut self.compilations, origin, self.latest, handler);
+                self.fragments.add_parity(row, now, deliver)
             }
-            Packet::Fragment { .. } | Packet::Parity { .. } | Packet::Floor(_) => Ok(()),
+            Packet::Fragment(_) | Packet::Parity(_) | Packet::Floor(_) => Ok(()),
             Packet::Unknown => Err(Rejection::Unknown),
         };
-        self.settle(now, options, handler);
+        self.expire(now, options, handler);
         result
     }
 
-    fn note(&mut self, catalog: &Catalog<'_>, now: Millis) {
+    fn note_catalog(&mut self, catalog: &Catalog<'_>, now: Millis) {
         self.latest = self.latest.max(catalog.now);
         self.closed =
-            self.closed.or(catalog.closed.then_some(Moment { time: now, frames: self.frames }));
+            self.closed.or(catalog.closed.then_some(Instant { time: now, frames: self.frames }));
         self.sent.samples = self.sent.samples.max(catalog.counts.samples);
         self.sent.compilations = self.sent.compilations.max(catalog.counts.compilations);
-        self.records.announce(catalog.counts.records.into(), catalog.now);
+        self.records.note_sent(catalog.counts.records.into(), catalog.now);
     }
 
     fn add_keyframe(&mut self, piece: &Piece<'_>) -> Result<(), Rejection<'static>> {
@@ -212,49 +224,59 @@ impl<M: Memory> Session<M> {
             Err(_) => return Err(Rejection::Malformed),
         };
         self.latest = self.latest.max(at);
-        count((&mut self.records, Missing::Records), origin, (piece.id, at), handler);
+        note_arrival(&mut self.records, Missing::Records, origin, piece.id, at, handler);
         result
     }
 
     /// Reports the gaps that have stayed open for long enough.
-    pub fn settle(&mut self, now: Millis, options: Options, handler: &mut impl Handler) {
+    pub fn expire(&mut self, now: Millis, options: Options, handler: &mut impl Handler) {
         if options.await_backlog && self.identity.spool.is_some() {
             return;
         }
-        let (origin, now) = (&self.identity.origin(), Moment { time: now, frames: self.frames });
-        self.samples.settle(origin, now, handler);
+        let (origin, now) = (&self.identity.origin(), Instant { time: now, frames: self.frames });
+        self.samples.expire(origin, now, handler);
         // Only the final count tells that a device's last frames are missing.
-        if self.closed.is_some_and(|since| now.outlasts(since, Patience::REORDERING)) {
+        if self.closed.is_some_and(|since| Timeout::REORDERING.has_elapsed(since, now)) {
             self.samples.finish(origin, self.sent.samples, self.latest, handler);
         }
-        self.records.settle(now, Patience::REORDERING, reporter(origin, Missing::Records, handler));
+        self.records.expire(
+            now,
+            Timeout::REORDERING,
+            gap_reporter(origin, Missing::Records, handler),
+        );
         #[cfg(feature = "compile")]
         if options.compilations {
-            let now = self.fragments.moment(now.time);
+            let now = self.fragments.instant(now.time);
             self.fragments
-                .settle(now, deliverer(&mut self.compilations, origin, self.latest, handler));
-            // A catalog overtakes the fragments that it counts, so it says nothing while they flow.
-            if now.outlasts(self.fragments.last_arrival, Patience::REPAIR) {
-                self.compilations.announce(self.sent.compilations.into(), self.latest);
+                .expire(now, entry_handler(&mut self.compilations, origin, self.latest, handler));
+            // A catalog can overtake the fragments that it counts, so its count is used only once
+            // no more fragments arrive.
+            if Timeout::REPAIR.has_elapsed(self.fragments.last_arrival, now) {
+                self.compilations.note_sent(self.sent.compilations.into(), self.latest);
             }
-            self.compilations.settle(
+            self.compilations.expire(
                 now,
-                Patience::ENTRIES,
-                reporter(origin, Missing::Compilations, handler),
+                Timeout::ENTRIES,
+                gap_reporter(origin, Missing::Compilations, handler),
             );
         }
     }
 
-    /// Delivers what can still be, and reports everything else as missing.
+    /// Delivers the entries that can still be decoded, and reports all other records as missing.
     pub fn finish(&mut self, options: Options, handler: &mut impl Handler) {
         let origin = &self.identity.origin();
         self.samples.finish(origin, self.sent.samples, self.latest, handler);
-        self.records.finish(reporter(origin, Missing::Records, handler));
+        self.records.finish(gap_reporter(origin, Missing::Records, handler));
         if options.compilations {
             #[cfg(feature = "compile")]
-            self.fragments.finish(deliverer(&mut self.compilations, origin, self.latest, handler));
-            self.compilations.announce(self.sent.compilations.into(), self.latest);
-            self.compilations.finish(reporter(origin, Missing::Compilations, handler));
+            self.fragments.finish(entry_handler(
+                &mut self.compilations,
+                origin,
+                self.latest,
+                handler,
+            ));
+            self.compilations.note_sent(self.sent.compilations.into(), self.latest);
+            self.compilations.finish(gap_reporter(origin, Missing::Compilations, handler));
         }
         handler.ended(origin, self.latest, self.closed.is_some());
     }

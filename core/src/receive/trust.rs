@@ -35,7 +35,7 @@ pub struct Trust<'a> {
 }
 
 impl<'a> Trust<'a> {
-    /// Frames that are not sealed, from anyone.
+    /// Accepts frames that are not sealed, from anyone.
     pub const UNSEALED: Self = Self {
         #[cfg(feature = "seal")]
         keys: None,
@@ -43,13 +43,13 @@ impl<'a> Trust<'a> {
         lifetime: core::marker::PhantomData,
     };
 
-    /// Only frames that one of these keys opens.
+    /// Accepts only frames that one of these keys opens.
     #[cfg(feature = "seal")]
     pub fn sealed(keys: &'a dyn Keyring) -> Self {
         Self { keys: Some(keys), unsealed: false, ..Self::UNSEALED }
     }
 
-    /// These, and unsealed frames too: for a store from before the fleet had keys.
+    /// Accepts unsealed frames as well, as a store from before the fleet had keys needs.
     #[must_use]
     pub fn or_unsealed(self) -> Self {
         Self { unsealed: true, ..self }
@@ -75,7 +75,8 @@ impl<'a> Trust<'a> {
         if !sealed && mask != Some(CrcMask::NONE) {
             return Err(Rejection::Unverified);
         }
-        // A sealed catalog of a later version cannot be opened, but its tag tells it from noise.
+        // A sealed catalog of a later version cannot be opened, but a session tag that matches its
+        // names shows that it is not noise.
         let origin = Catalog::parse_name(envelope.packet)
             .map(|(origin, _)| origin)
             .filter(|origin| envelope.header.is_none_or(|header| header.tag == origin.tag()));

@@ -11,7 +11,7 @@ use crate::wire::cursor::Reader;
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Items<'a, T> {
     slice: &'a [T],
-    /// Items that each follow their length.
+    /// The encoded items, each preceded by its length.
     encoded: &'a [u8],
 }
 

@@ -54,8 +54,8 @@ macro_rules! open_enum {
     };
 }
 
-/// Declares a struct that travels in postcard and may grow.
-macro_rules! growing {
+/// Declares a struct that is encoded with postcard, and to which later versions may add fields.
+macro_rules! extensible {
     ($($item:item)*) => {$(
         #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
         #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -89,9 +89,9 @@ open_enum! {
     Verdict {
         /// There was nothing to compare with.
         UNCHECKED = 0,
-        /// It was, within the tolerance.
+        /// The output was the expected one, within the tolerance.
         MATCH = 1,
-        /// It was not.
+        /// The output was not the expected one.
         MISMATCH = 2,
     }
 }
@@ -99,7 +99,7 @@ open_enum! {
 open_enum! {
     /// Where records were lost.
     LossCause {
-        /// They were sent, but never arrived whole.
+        /// The records were sent, but never arrived whole.
         LINK = 0,
         /// A queue was full.
         QUEUE_FULL = 1,
@@ -109,12 +109,12 @@ open_enum! {
         DAMAGED = 3,
         /// The session ended without closing.
         UNCLOSED = 4,
-        /// They were malformed, or larger than a limit.
+        /// The records were malformed, or larger than a limit.
         REJECTED = 5,
     }
 }
 
-growing! {
+extensible! {
     /// Something that happened.
     pub struct Event<'a> {
         /// What happened.
@@ -123,7 +123,7 @@ growing! {
         pub device: &'a str,
         /// The alert's or worker's name.
         pub name: &'a str,
-        /// For a person to read.
+        /// A message for a person to read.
         pub message: &'a str,
         /// A log line in defmt's raw encoding.
         pub defmt: &'a [u8],
@@ -188,13 +188,13 @@ growing! {
     pub struct Loss<'a> {
         /// The device concerned, or empty.
         pub device: &'a str,
-        /// Why.
+        /// Why they were dropped.
         pub cause: LossCause,
-        /// How many.
+        /// How many were dropped.
         pub records: u64,
         /// Milliseconds from the first of them to this record.
         pub span: Option<i64>,
-        /// What kind, in words.
+        /// What kind of records they were, in words.
         pub detail: &'a str,
     }
 }

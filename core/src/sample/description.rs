@@ -5,8 +5,10 @@ use crate::metric::{MAX_METRICS, Metric};
 use crate::wire::cursor::{Put, Reader};
 use crate::wire::identity::MAX_NAME;
 
-/// Stands where the length of an address would, and is followed by its nine hex digits, packed.
-const BDF: u8 = 0xFF;
+/// The byte that takes the place of an address's length if the address is a PCI bus, device and
+/// function (BDF). Its nine hex digits follow as one varint.
+const BDF_MARKER: u8 = 0xFF;
+/// The form of a BDF address, with `0` for each hex digit.
 const BDF_SHAPE: &[u8; 12] = b"0000:00:00.0";
 
 /// Names a device and lists its metrics. The answers must not change while the device is in use.
@@ -14,7 +16,7 @@ pub trait Describe {
     /// A BDF address, or any name.
     fn address(&self) -> &str;
 
-    /// The metric at `index`, or `None` past the last.
+    /// The metric at `index`, or `None` last_outcome the last.
     fn metric(&self, index: usize) -> Option<Metric<'_>>;
 }
 
@@ -42,7 +44,7 @@ fn metrics(device: &impl Describe) -> impl Iterator<Item = Metric<'_>> {
     (0..).map_while(|index| device.metric(index))
 }
 
-/// The number of metrics, if the description is within every limit and `capacity`.
+/// Returns the number of metrics, if the description is within every limit and within `capacity`.
 pub(crate) fn check_description(device: &impl Describe, capacity: usize) -> Result<usize, Error> {
     let mut longest = device.address().len();
     let mut count = 0;
@@ -61,7 +63,7 @@ pub(crate) fn check_description(device: &impl Describe, capacity: usize) -> Resu
 pub(crate) fn write_description(device: &impl Describe, count: usize, out: &mut impl Put) {
     match pack_bdf(device.address()) {
         Some(packed) => {
-            out.put(BDF);
+            out.put(BDF_MARKER);
             out.put_varint(packed);
         }
         None => out.put_str(device.address()),
@@ -119,7 +121,7 @@ impl<'a> Description<'a> {
     fn split(&self) -> Option<(heapless::String<MAX_NAME>, Metrics<'a>)> {
         let mut reader = Reader(self.0);
         let mut address = heapless::String::new();
-        if self.0.first() == Some(&BDF) {
+        if self.0.first() == Some(&BDF_MARKER) {
             reader.byte()?;
             let packed = reader.varint()?;
             let mut digits = (0..9).rev().map(|place| (packed >> (4 * place) & 15) as u32);

@@ -1,58 +1,61 @@
 //! What the encoder learns about a metric: its step and its best predictor.
 //!
-//! Both travel explicitly, so nothing here is part of the wire format.
+//! Keyframes and frames carry both explicitly, so nothing here is part of the wire format.
 
-use super::cell::Cell;
-use super::channel::{Channel, Neighbour, Predictor};
+use super::channel::{Channel, Neighbour};
 use super::keyframe::ChannelKey;
+use super::predictor::Predictor;
 use super::size::exponent;
 use super::step::Step;
+use crate::value::Value;
 
-/// Bits that a new step must have saved before it is used.
-const CONVINCING: u8 = 8;
-/// Most bits that one move counts for, since any two moves of a counter look like one step.
-const MOST_PER_MOVE: u32 = 4;
-/// The same for a coarser step while the present one still fits.
-const COMPELLING: u8 = 160;
-/// Added to the doubt for each distance off the grid. One on the grid takes 1 away.
-const DOUBT_PER_MISS: u8 = 4;
-const GIVE_UP: u8 = 10;
+/// How many bits a candidate step must have saved before it replaces a step that does not fit.
+const EVIDENCE_TO_ADOPT: u8 = 8;
+/// The most bits that one move counts for, because any two moves of a counter look like one step.
+const MAX_EVIDENCE_PER_MOVE: u32 = 4;
+/// How many bits a coarser candidate must have saved before it replaces a step that still fits.
+const EVIDENCE_TO_COARSEN: u8 = 160;
+/// What each move that does not fit the step adds to the misfit score. A move that fits subtracts
+/// 1.
+const MISFIT_PENALTY: u8 = 4;
+/// At this misfit score the step is dropped, although no candidate is ready.
+const MISFIT_LIMIT: u8 = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Learner {
+    /// The step that the channel should use.
     pub step: Step,
     /// The approximate common divisor of recent distances.
     candidate: Step,
-    /// Steps of the candidate from where it was first seen, and the same in scaled units. The
-    /// further apart, the better their ratio gives the step.
+    /// How far the value has moved since the candidate was chosen, in steps and in scaled units.
+    /// The longer this baseline is, the more exactly their ratio gives the step.
     steps: i8,
     units: i32,
-    furthest: u8,
+    /// The baseline, in steps, from which the candidate was last computed.
+    longest_baseline: u8,
+    /// How many bits the candidate would have saved so far.
     evidence: u8,
-    doubt: u8,
-    /// Recent cost of each predictor.
+    /// How badly recent moves have fitted the step that is in use.
+    misfit_score: u8,
+    /// A decaying sum of the bits that each predictor would have needed.
     costs: [u16; 4],
 }
 
 impl Learner {
-    /// All zeros, until it is told to `begin`.
-    pub const UNUSED: Self = Self {
-        step: Step::UNUSED,
-        candidate: Step::UNUSED,
+    /// A learner that has seen no value.
+    pub const NEW: Self = Self {
+        step: Step::UNIT,
+        candidate: Step::UNIT,
         steps: 0,
         units: 0,
-        furthest: 0,
+        longest_baseline: 0,
         evidence: 0,
-        doubt: 0,
+        misfit_score: 0,
         costs: [0; 4],
     };
 
-    pub fn begin(&mut self) {
-        (self.step, self.candidate) = (Step::UNIT, Step::UNIT);
-    }
-
-    /// Freezes what was learnt for a keyframe with this base.
-    pub fn key(&mut self, channel: &Channel, base: Cell, stride: u16) -> ChannelKey {
+    /// Turns what was learnt into the channel's part of a keyframe with this base value.
+    pub fn key(&mut self, channel: &Channel, base: Value, stride: u16) -> ChannelKey {
         if self.step.sixteenths().abs_diff(self.candidate.sixteenths()) <= 16 {
             self.step = self.candidate;
         }
@@ -68,8 +71,7 @@ impl Learner {
     }
 
     /// Learns from a value that `channel` has yet to code.
-    #[inline]
-    pub fn observe(&mut self, channel: &Channel, neighbour: &mut Neighbour, value: Cell) {
+    pub fn observe(&mut self, channel: &Channel, neighbour: &mut Neighbour, value: Value) {
         let moved = value.minus(channel.last).unwrap_or(0);
         let apart = value.minus(neighbour.value).unwrap_or(i32::MAX);
         let misses = [moved, apart, moved - neighbour.moved, moved.wrapping_sub(channel.trend)];
@@ -82,30 +84,31 @@ impl Learner {
         self.learn_step(moved);
     }
 
-    #[inline]
     fn learn_step(&mut self, moved: i32) {
         let distance = moved.unsigned_abs();
         if distance == 0 {
             return;
         }
-        self.follow(moved);
+        self.update_candidate(moved);
         if self.step != Step::UNIT {
-            self.doubt = match fit(self.step, distance) {
-                Ok(_) => self.doubt.saturating_sub(1),
-                Err(_) => self.doubt + DOUBT_PER_MISS,
+            self.misfit_score = match fit(self.step, distance) {
+                Ok(_) => self.misfit_score.saturating_sub(1),
+                Err(_) => self.misfit_score + MISFIT_PENALTY,
             };
         }
         let coarser = self.candidate.sixteenths() > self.step.sixteenths() / 2 * 3;
-        let wanted = self.step == Step::UNIT || self.doubt >= DOUBT_PER_MISS;
-        if self.evidence >= CONVINCING && wanted || self.evidence >= COMPELLING && coarser {
-            (self.step, self.doubt) = (self.candidate, 0);
-        } else if self.doubt >= GIVE_UP {
-            (self.step, self.doubt) = (Step::UNIT, 0);
+        let wanted = self.step == Step::UNIT || self.misfit_score >= MISFIT_PENALTY;
+        if self.evidence >= EVIDENCE_TO_ADOPT && wanted
+            || self.evidence >= EVIDENCE_TO_COARSEN && coarser
+        {
+            (self.step, self.misfit_score) = (self.candidate, 0);
+        } else if self.misfit_score >= MISFIT_LIMIT {
+            (self.step, self.misfit_score) = (Step::UNIT, 0);
         }
     }
 
     /// Refines the candidate if the move fits it, and else takes one step of Euclid's algorithm.
-    fn follow(&mut self, moved: i32) {
+    fn update_candidate(&mut self, moved: i32) {
         let distance = moved.unsigned_abs();
         let fitted = match self.candidate {
             Step::UNIT => Err(distance * 16),
@@ -116,17 +119,19 @@ impl Learner {
                 let whole = self.candidate.sixteenths() >> 4;
                 let exact = count * self.candidate.sixteenths() == distance * 16;
                 let saved = (whole | 1).ilog2().saturating_sub(if exact { 0 } else { 2 });
-                self.evidence = self.evidence.saturating_add(saved.min(MOST_PER_MOVE) as u8);
-                self.travel(count as i32 * moved.signum(), moved);
+                self.evidence =
+                    self.evidence.saturating_add(saved.min(MAX_EVIDENCE_PER_MOVE) as u8);
+                self.refine_candidate(count as i32 * moved.signum(), moved);
             }
             Err(remainder) => {
                 self.candidate = Step::new((remainder + 8) & !15);
-                (self.steps, self.units, self.furthest, self.evidence) = (0, 0, 0, 0);
+                (self.steps, self.units, self.longest_baseline, self.evidence) = (0, 0, 0, 0);
             }
         }
     }
 
-    fn travel(&mut self, steps: i32, moved: i32) {
+    /// Extends the baseline by a move, and computes the candidate anew if it is the longest so far.
+    fn refine_candidate(&mut self, steps: i32, moved: i32) {
         let steps = steps + i32::from(self.steps);
         let units = moved + self.units;
         let (count, distance) = (steps.unsigned_abs(), units.unsigned_abs());
@@ -135,16 +140,15 @@ impl Learner {
             return;
         }
         (self.steps, self.units) = (steps as i8, units);
-        if count > u32::from(self.furthest) {
-            self.furthest = count as u8;
+        if count > u32::from(self.longest_baseline) {
+            self.longest_baseline = count as u8;
             self.candidate = Step::new((distance * 16 + count / 2) / count);
         }
     }
 }
 
-/// The number of steps in `distance`, or else how far off the grid it is, in 16ths.
-#[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
-#[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
+/// Returns the number of steps in `distance` if it lies on the grid. Otherwise the error is its
+/// distance from the grid, in 16ths.
 fn fit(step: Step, distance: u32) -> Result<u32, u32> {
     let sixteenths = step.sixteenths();
     if distance * 16 < sixteenths / 2 {
@@ -152,7 +156,8 @@ fn fit(step: Step, distance: u32) -> Result<u32, u32> {
     }
     let count = step.count(distance);
     let off = (count * sixteenths).abs_diff(distance * 16);
-    // Cutting to whole units moves a reading by up to one, and an inexact step adds to that.
+    // Truncation to whole units moves a reading by up to one unit, and an inexact step adds to
+    // that.
     let slack = if sixteenths < 7 * 16 {
         0
     } else {

@@ -1,19 +1,25 @@
 //! The sample coder.
 //!
-//! A keyframe freezes each channel's base value and learnt odds. Every sample frame starts from
-//! that state and adapts as it goes, so a lost frame costs only itself. The encoder buffers no rows.
+//! Each metric of a device is coded by a *channel*, which predicts its next value. A prediction
+//! that is right is a *hit*, and the difference from one that is wrong is a *miss*.
+//!
+//! A keyframe holds a base value and the learnt probabilities of each channel. Every sample frame
+//! of the keyframe's *epoch* starts from that state and adapts as it goes, so a lost frame costs
+//! only its own samples. The encoder codes each sample at once, and stores none.
 
-pub(crate) mod cell;
+mod bit_model;
 pub(crate) mod channel;
 pub(crate) mod description;
 pub(crate) mod keyframe;
 pub(crate) mod learn;
 pub(crate) mod model;
-pub(crate) mod odds;
-pub(crate) mod residual;
-pub(crate) mod size;
-pub(crate) mod step;
+mod predictor;
+pub(crate) mod rate;
+mod residual;
+mod size;
+mod step;
 pub(crate) mod timing;
+mod value_code;
 
 pub use description::{Describe, Description, Metrics, Schema};
 

@@ -1,112 +1,112 @@
-//! The odds with which one channel misses its prediction, and by how much.
+//! The model of whether a channel misses its prediction, and by how much.
+//!
+//! The size of a miss is coded around a *centre*: the binary exponent that misses have had lately.
 
-use super::odds::{FROZEN, Tracked};
+use super::bit_model::TrackedBit;
+use super::rate::{FROZEN, Rate};
 use super::size::{code_size, exponent};
-use crate::coder::{Chance, Coder, EVEN};
+use crate::coder::{Coder, EVEN, Probability};
 
-/// A miss whose exponent is this far above the centre is a leap.
-const LEAP: u32 = 4;
-/// The chance that a value falls below a prediction of zero.
-const NEGATIVE: Chance = 128;
+/// A miss whose exponent is at least this far above the centre is an outlier.
+const OUTLIER: u32 = 4;
+/// The probability that a value falls below a prediction of zero.
+const NEGATIVE: Probability = 128;
 
-/// A [`Residual`] as a keyframe carries it: two nibbles to a byte.
+/// The starting state of a [`Residual`], as a keyframe carries it: two 4-bit fields to a byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ResidualKey {
-    /// For a frame's first sample, which is far from the base: its odds of a hit, and its centre.
+    /// The level of a hit and the centre for a frame's first sample, which lies far from the base.
     pub first: u8,
-    /// For the others: hit after a hit and after a miss; turn and centre; zero.
+    /// The fields for later samples. Byte 0 has the levels of a hit after a hit and after a miss.
+    /// Byte 1 has the level of a reversal, and the centre. Byte 2 has the level of a fall to zero.
     pub later: [u8; 3],
 }
 
 impl ResidualKey {
-    /// For a channel about which nothing is known.
+    /// The key of a channel about which nothing is known.
     pub const NEW: Self = Self { first: 0x83, later: [0xA8, 0x83, 0x02] };
-    /// For a channel that has not moved lately.
+    /// The key of a channel that has not moved lately. A keyframe names it with a single bit.
     pub const QUIET: Self = Self { first: 0xE3, later: [0xF8, 0x83, 0x02] };
 }
 
-/// What the channel's last value in this frame was.
+/// How the channel's last prediction in this frame turned out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Past {
-    /// There was none.
-    Nothing,
+pub(crate) enum Outcome {
+    /// The frame has had no prediction yet.
+    None,
     Hit,
     Miss,
-    /// A miss far larger than usual, which may be a spike.
-    Leap,
-    /// An absence after a reading, which may be a single one.
-    Gap,
+    /// The miss was far larger than usual, so the value may be a spike.
+    Outlier,
+    /// A reading was followed by an absence, which may be a single one.
+    Absence,
 }
 
-/// Where a miss stands.
+/// The circumstances of a miss, which select its probabilities.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
-    /// In a frame's first sample, with its [`ResidualKey::first`].
+pub(crate) enum MissContext {
+    /// The miss is in a frame's first sample, and this is the channel's [`ResidualKey::first`].
     First(u8),
-    /// In a later one, for which zero was predicted.
+    /// The miss is in a later sample, for which zero was predicted.
     FromZero,
+    /// The miss is in any other sample.
     Later,
 }
 
 /// The model of the difference between a channel's values and their predictions.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Residual {
-    /// For a first sample, after a hit, and after anything else.
-    hit: [Tracked; 3],
+    /// Whether the prediction is right: in a frame's first sample, after a hit, and after anything
+    /// else.
+    hit: [TrackedBit; 3],
     /// Whether a value that was missed is zero, as the load of an idle device is.
-    pub zero: Tracked,
-    /// Whether a miss goes against the lean.
-    turn: Tracked,
-    /// A fading sum of misses. Noise around a level tends to undo it, and a ramp to add to it.
-    lean: i16,
+    pub zero: TrackedBit,
+    /// Whether the sign of a miss is opposite to that of the drift.
+    reversal: TrackedBit,
+    /// A decaying sum of recent misses. Noise around a level tends to undo it, and a ramp to add to
+    /// it.
+    drift: i16,
     /// The mean exponent of this frame's misses, in 16ths.
     centre: u8,
-    /// The same across frames, for first samples and for later ones. Only the encoder keeps it up.
-    learnt: [u8; 2],
-    pub past: Past,
+    /// The mean exponents across frames, of first samples and of later ones. Only the encoder
+    /// updates them, for the next keyframe.
+    long_run_centres: [u8; 2],
+    pub last_outcome: Outcome,
 }
 
 impl Residual {
-    /// All zeros. A decoder's needs only to be reset, and an encoder's also to `begin`.
-    pub const UNUSED: Self = Self {
-        hit: [Tracked::UNUSED; 3],
-        zero: Tracked::UNUSED,
-        turn: Tracked::UNUSED,
-        lean: 0,
+    /// The model of a channel about which nothing is known.
+    pub const NEW: Self = Self {
+        hit: [TrackedBit::EVEN; 3],
+        zero: TrackedBit::RARE,
+        reversal: TrackedBit::EVEN,
+        drift: 0,
         centre: 0,
-        learnt: [0; 2],
-        past: Past::Nothing,
+        long_run_centres: [3 * 16; 2],
+        last_outcome: Outcome::None,
     };
 
-    /// Starts to learn, from knowing nothing.
-    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
-    pub fn begin(&mut self) {
-        self.hit.fill(Tracked::EVEN);
-        (self.turn, self.zero, self.learnt) = (Tracked::EVEN, Tracked::RARE, [48; 2]);
-    }
-
     /// Starts a frame.
-    #[inline]
     pub fn reset(&mut self, key: &ResidualKey) {
         self.hit[0].reset(key.first >> 4);
-        self.past = Past::Nothing;
+        self.last_outcome = Outcome::None;
     }
 
     /// Prepares for the samples after a frame's first.
     pub fn reset_later(&mut self, key: &ResidualKey) {
-        let [hits, turn, zero] = key.later;
+        let [hits, reversal, zero] = key.later;
         self.hit[1].reset(hits >> 4);
         self.hit[2].reset(hits);
-        self.turn.reset(turn >> 4);
-        self.centre = turn << 4;
+        self.reversal.reset(reversal >> 4);
+        self.centre = reversal << 4;
         self.zero.reset(zero);
-        self.lean = 0;
+        self.drift = 0;
     }
 
-    /// What was learnt, for a keyframe whose frames hold `stride` samples.
+    /// The long-run statistics, for a keyframe whose frames hold `stride` samples.
     pub fn key(&self, stride: u16) -> ResidualKey {
-        let pair = |high: &Tracked, low: u8| high.level() << 4 | low;
-        let first = pair(&self.hit[0], whole(self.learnt[0]));
+        let pair = |high: &TrackedBit, low: u8| high.level() << 4 | low;
+        let first = pair(&self.hit[0], round_mean(self.long_run_centres[0]));
         if stride == 1 {
             let quiet = first >> 4 >= 14;
             return if quiet {
@@ -117,76 +117,70 @@ impl Residual {
         }
         let later = [
             pair(&self.hit[1], self.hit[2].level()),
-            pair(&self.turn, whole(self.learnt[1])),
+            pair(&self.reversal, round_mean(self.long_run_centres[1])),
             self.zero.level(),
         ];
         if later[0] >> 4 == 15 { ResidualKey::QUIET } else { ResidualKey { first, later } }
     }
 
     /// Codes whether the prediction was right. If not, the caller goes on to code the miss.
-    #[inline]
-    pub fn code_hit(&mut self, coder: &mut impl Coder, rate: u32, hit: bool) -> bool {
-        let hit = self.hit[(self.past as usize).min(2)].code(coder, rate.saturating_sub(1), hit);
-        self.past = if hit { Past::Hit } else { Past::Miss };
+    pub fn code_hit(&mut self, coder: &mut impl Coder, rate: Rate, hit: bool) -> bool {
+        let hit =
+            self.hit[(self.last_outcome as usize).min(2)].code(coder, rate.saturating_sub(1), hit);
+        self.last_outcome = if hit { Outcome::Hit } else { Outcome::Miss };
         hit
     }
 
     /// Codes a miss, which is not zero.
-    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
     pub fn code_miss<C: Coder>(
         &mut self,
         coder: &mut C,
-        rate: u32,
-        place: Place,
+        rate: Rate,
+        context: MissContext,
         miss: i32,
     ) -> i32 {
         let size = miss.unsigned_abs();
-        if let Place::First(key) = place {
+        if let MissContext::First(key) = context {
             if C::ENCODES && rate != FROZEN {
-                pull(&mut self.learnt[0], size);
+                update_mean(&mut self.long_run_centres[0], size);
             }
             let negative = coder.fixed(EVEN, miss < 0);
             let size = code_size(coder, (key & 15).into(), size);
             return coder.result(miss, signed(negative, size));
         }
-        let from_zero = place == Place::FromZero;
-        let negative = if from_zero || self.lean == 0 {
+        let from_zero = context == MissContext::FromZero;
+        let negative = if from_zero || self.drift == 0 {
             coder.fixed(if from_zero { NEGATIVE } else { EVEN }, miss < 0)
         } else {
-            let leans_down = self.lean < 0;
-            self.turn.code(coder, rate, (miss < 0) != leans_down) != leans_down
+            let drifts_down = self.drift < 0;
+            self.reversal.code(coder, rate, (miss < 0) != drifts_down) != drifts_down
         };
-        let centre = whole(self.centre).into();
+        let centre = round_mean(self.centre).into();
         let size = code_size(coder, centre, size);
         let miss = coder.result(miss, signed(negative, size));
-        if exponent(size) >= centre + LEAP {
-            self.past = Past::Leap;
+        if exponent(size) >= centre + OUTLIER {
+            self.last_outcome = Outcome::Outlier;
         } else {
-            self.lean = self.lean - self.lean / 8 + 4 * miss.clamp(-1000, 1000) as i16;
+            self.drift = self.drift - self.drift / 8 + 4 * miss.clamp(-1000, 1000) as i16;
         }
-        pull(&mut self.centre, size);
+        update_mean(&mut self.centre, size);
         if C::ENCODES {
-            pull(&mut self.learnt[1], size);
+            update_mean(&mut self.long_run_centres[1], size);
         }
         miss
     }
 }
 
-/// Moves a mean exponent, in 16ths, an eighth of the way to that of `size`, or to 15.
-#[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
-#[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
-fn pull(mean: &mut u8, size: u32) {
+/// Moves a mean exponent, in 16ths, an eighth of the way to the exponent of `size`, capped at 15.
+fn update_mean(mean: &mut u8, size: u32) {
     *mean = ((u32::from(*mean) * 7 + exponent(size).min(15) * 16 + 4) >> 3) as u8;
 }
 
-/// Rounds a mean exponent.
-#[inline]
-fn whole(mean: u8) -> u8 {
+/// Rounds a mean exponent from 16ths to a whole number.
+fn round_mean(mean: u8) -> u8 {
     (mean + 8) >> 4
 }
 
-#[inline]
 pub(super) fn signed(negative: bool, size: u32) -> i32 {
     if negative { (size as i32).wrapping_neg() } else { size as i32 }
 }

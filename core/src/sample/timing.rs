@@ -1,42 +1,42 @@
 //! The model of sample times: a period, and jitter around it.
 
 use super::keyframe::Keyframe;
-use super::residual::{Past, Place, Residual};
-use crate::coder::{Chance, Coder};
+use super::rate::Rate;
+use super::residual::{MissContext, Outcome, Residual};
+use crate::coder::{Coder, Probability};
 use crate::time::Millis;
 use crate::zigzag::{unzigzag, zigzag};
 
-/// The chance that a time is too far off for the short path.
-const FAR: Chance = 16;
+/// The probability that a time misses its prediction by so much that it is coded in full.
+const FAR: Probability = 16;
 
 /// The interval between samples, which follows a lasting change of rate but not a single pause.
 #[derive(Clone, Copy, Debug)]
 struct Period {
     millis: i32,
-    /// Whether it would outlast an interval that is far from it.
-    trusted: bool,
+    /// Whether the period stays when the next interval is far from it. The second such interval in
+    /// a row replaces it.
+    confirmed: bool,
 }
 
 impl Period {
     const fn new(millis: i32) -> Self {
-        Self { millis, trusted: millis != 0 }
+        Self { millis, confirmed: millis != 0 }
     }
 
-    /// Returns whether the interval was near the period.
-    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
+    /// Takes note of an interval, and returns whether it was near the period.
     fn observe(&mut self, interval: i64) -> bool {
         let interval = i32::try_from(interval).unwrap_or(0);
         let near = interval.abs_diff(self.millis) <= self.millis.unsigned_abs() / 4;
-        if !near && !self.trusted {
+        if !near && !self.confirmed {
             self.millis = interval;
         }
-        self.trusted = near || !self.trusted;
+        self.confirmed = near || !self.confirmed;
         near
     }
 }
 
-/// The times' state within a frame.
+/// The state of the model of times within a frame.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Timing {
     pub residual: Residual,
@@ -45,8 +45,7 @@ pub(crate) struct Timing {
 }
 
 impl Timing {
-    pub const NEW: Self =
-        Self { residual: Residual::UNUSED, last: Millis(0), period: Period::new(0) };
+    pub const NEW: Self = Self { residual: Residual::NEW, last: Millis(0), period: Period::new(0) };
 
     /// Starts a frame whose first coded sample is `ahead` samples after the keyframe's.
     pub fn reset(&mut self, key: &Keyframe, ahead: u32) {
@@ -56,14 +55,14 @@ impl Timing {
         self.last = Millis(key.at.0.wrapping_add(skipped));
     }
 
-    #[inline]
     pub fn code(
         &mut self,
         coder: &mut impl Coder,
-        (key, rate): (&Keyframe, u32),
+        key: &Keyframe,
+        rate: Rate,
         at: Millis,
     ) -> Millis {
-        let first = self.residual.past == Past::Nothing;
+        let first = self.residual.last_outcome == Outcome::None;
         let predicted = self.last.0.wrapping_add(self.period.millis.into());
         let miss = at.0.wrapping_sub(predicted);
         let miss = if self.residual.code_hit(coder, rate, miss == 0) {
@@ -71,8 +70,9 @@ impl Timing {
         } else if coder.fixed(FAR, miss.unsigned_abs() >= 1 << 20) {
             unzigzag(coder.number(zigzag(miss)))
         } else {
-            let place = if first { Place::First(key.timing.first) } else { Place::Later };
-            self.residual.code_miss(coder, rate, place, miss as i32).into()
+            let context =
+                if first { MissContext::First(key.timing.first) } else { MissContext::Later };
+            self.residual.code_miss(coder, rate, context, miss as i32).into()
         };
         let at = Millis(predicted.wrapping_add(miss));
         if !first {
@@ -87,7 +87,7 @@ impl Timing {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PeriodLearner {
     period: Period,
-    /// The sum of recent misses.
+    /// How many more of the recent intervals were above the period than below it.
     drift: i32,
 }
 
@@ -99,7 +99,6 @@ impl PeriodLearner {
     }
 
     /// Moves towards the median interval, which makes the most times exact.
-    #[inline]
     pub fn observe(&mut self, interval: i64) {
         if self.period.observe(interval) {
             let miss = (interval as i32).wrapping_sub(self.period.millis);

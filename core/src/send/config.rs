@@ -16,6 +16,7 @@ pub struct Config<'a> {
     pub(super) batch: u16,
     pub(super) max_delay: u32,
     pub(super) live: bool,
+    pub(super) sparse_learning: bool,
     tagged: bool,
     #[cfg(feature = "seal")]
     key: Option<&'a NodeKey>,
@@ -30,6 +31,7 @@ impl<'a> Config<'a> {
             batch: 1,
             max_delay: 10_000,
             live: true,
+            sparse_learning: false,
             tagged: origin.spool.is_some(),
             #[cfg(feature = "seal")]
             key: None,
@@ -52,9 +54,16 @@ impl<'a> Config<'a> {
         Self { max_delay: millis, ..self }
     }
 
-    /// Repeats catalogs and keyframes by count alone, not by time as well: for writing files.
+    /// Repeats catalogs and keyframes after a number of frames, but not after a time. Use it to
+    /// write files.
     pub const fn offline(self) -> Self {
         Self { live: false, ..self }
+    }
+
+    /// Learns from only every tenth sample, which saves processor time and costs a few percent in
+    /// bytes. It applies only while each frame holds one sample. Any receiver reads the result.
+    pub const fn sparse_learning(self) -> Self {
+        Self { sparse_learning: true, ..self }
     }
 
     /// Puts a tag and a counter on each frame, as datagrams need. A spool or a key implies it.

@@ -1,100 +1,130 @@
 //! One device's encoder: its open frame, and when to start a new keyframe.
 
-use super::session::{self, Outlet, REPEAT_FRAMES};
-use crate::coder::Coder;
+use super::pieces::{Content, PieceWriter};
+use super::session::SendSession;
+use super::transmitter::{REPEAT_FRAMES, Transmitter};
 use crate::coder::encode::{RangeEncoder, RangeState};
 use crate::error::Error;
 use crate::frame::Role;
-use crate::sample::cell::Cell;
 use crate::sample::channel::{Channel, Neighbour};
 use crate::sample::description::{Describe, check_description, write_description};
 use crate::sample::keyframe::{ChannelKey, Keyframe};
 use crate::sample::learn::Learner;
 use crate::sample::model::{FrameModel, MAX_CLOSING};
-use crate::sample::odds::FROZEN;
+use crate::sample::rate::{FROZEN, Rate};
 use crate::sample::timing::PeriodLearner;
 use crate::time::Millis;
 use crate::value::Value;
-use crate::wire::cursor::{Put, Writer};
-use crate::wire::kind::KEYFRAME;
-use crate::wire::packet::{Piece, SampleHead};
+use crate::wire::cursor::Put;
+use crate::wire::identity::Epoch;
+use crate::wire::packet::SampleHead;
 
-/// A keyframe is replaced early once the encoder has seen this many times more samples than when
-/// it was made, because by then it knows much more.
-const EXPERIENCE_GAIN: u32 = 12;
-/// The first keyframe knows nothing, and is replaced after this many samples.
-const FIRST_LESSON: u32 = 10;
-/// After that, a microcontroller that sends single samples learns from one in so many, at this rate.
-const LESSON_EVERY: u32 = 10;
-const LESSON_RATE: u32 = 2;
+/// A keyframe is replaced early once the encoder has seen this many times as many samples as when
+/// the keyframe was made, because its statistics are much better by then.
+const REPLACE_AT_GROWTH: u32 = 12;
+/// The first keyframe rests on no statistics at all, and is replaced after this many samples.
+const WARM_UP_SAMPLES: u32 = 10;
+/// After the warm-up, sparse learning uses one sample in this many.
+const SPARSE_INTERVAL: u32 = 10;
+/// Sparse learning adapts fast, to make up for the samples that it skips.
+const SPARSE_RATE: Rate = 2;
 
-/// Aligned as a device is, so that firmware links one routine to clear both.
-#[repr(align(8))]
-struct Track {
+/// The encoder state of one device with at most `METRICS` metrics. Use it with one sender only.
+pub struct Device<D, const METRICS: usize, const FRAME: usize = 256> {
+    description: D,
+    /// The device's number within its session, once it is attached.
+    number: Option<u8>,
+    /// One state for each metric, once the device is attached.
+    metrics: heapless::Vec<MetricState, METRICS>,
+    state: DeviceState,
+    /// Holds the open sample frame. While none is open, it serves for the pieces of keyframes.
+    buffer: [u8; FRAME],
+}
+
+/// What the encoder keeps for one metric.
+struct MetricState {
+    /// The metric's part of the current keyframe.
     key: ChannelKey,
     channel: Channel,
     learner: Learner,
 }
 
-impl Track {
-    const UNUSED: Self =
-        Self { key: ChannelKey::UNUSED, channel: Channel::UNUSED, learner: Learner::UNUSED };
+impl MetricState {
+    const NEW: Self = Self { key: ChannelKey::NEW, channel: Channel::NEW, learner: Learner::NEW };
 }
 
-/// The encoder state of one device with at most `METRICS` metrics. Use it with one sender only.
-// In this order, a new one is a single run of zeros, and firmware links no code to copy it.
-#[repr(C)]
-pub struct Device<D, const METRICS: usize, const FRAME: usize = 256> {
-    buffer: [u8; FRAME],
-    key: Keyframe,
-    frame: FrameModel,
-    period: PeriodLearner,
-    coder: RangeState,
-    deadline: Millis,
-    /// When a live sender has to repeat the keyframe.
-    key_due: Millis,
-    /// 0 while there is no keyframe.
-    epoch: u32,
-    /// Samples so far, the open frame's included.
+/// What the encoder keeps for the device as a whole.
+struct DeviceState {
+    /// How many samples the device has taken, including those in the open frame.
     samples: u32,
-    /// Bytes of the open frame's packet.
-    len: u16,
-    /// 0 until it is attached to a sender.
-    batch: u16,
-    /// The most samples in any frame of this epoch, which the next takes as usual.
-    fullest: u16,
-    number: u8,
+    period: PeriodLearner,
+
+    /// The current epoch, or `None` if the next frame needs a new keyframe.
+    epoch: Option<Epoch>,
+    keyframe: Keyframe,
+    /// When a live sender has to repeat the keyframe.
+    keyframe_due: Millis,
+    /// Whether a sample frame was sent since the keyframe was last sent. If so, the keyframe is
+    /// sent once more when its epoch ends, for listeners that have missed it.
+    needs_closing_copy: bool,
+    /// How many sample frames the epoch has had.
     slot: u8,
-    /// Whether a frame was sent since the keyframe's last copy.
-    exposed: bool,
-    metrics: u8,
-    tracks: [Track; METRICS],
-    description: D,
+    /// The most samples in any frame of this epoch. The next keyframe names it as the usual number.
+    largest_batch: u16,
+
+    /// The model of the open frame. A frame is open exactly if this has counted a sample.
+    frame: FrameModel,
+    coder: RangeState,
+    /// The length of the open frame's packet.
+    packet_len: usize,
+    /// When the open frame should be sent.
+    deadline: Millis,
 }
 
+impl DeviceState {
+    const NEW: Self = Self {
+        samples: 0,
+        period: PeriodLearner::NEW,
+        epoch: None,
+        keyframe: Keyframe::NEW,
+        keyframe_due: Millis(0),
+        needs_closing_copy: false,
+        slot: 0,
+        largest_batch: 0,
+        frame: FrameModel::NEW,
+        coder: RangeState::START,
+        packet_len: 0,
+        deadline: Millis(0),
+    };
+
+    fn needs_keyframe(&self) -> bool {
+        let outdated = self.samples >= WARM_UP_SAMPLES
+            && self.samples / REPLACE_AT_GROWTH >= self.keyframe.first_index;
+        self.epoch.is_none() || self.slot >= REPEAT_FRAMES || outdated
+    }
+
+    /// How fast the models adapt to the next sample.
+    fn rate(&self, session: &SendSession) -> Rate {
+        if !session.sparse_learning || session.batch > 1 {
+            self.keyframe.rate()
+        } else if self.samples < WARM_UP_SAMPLES || self.samples.is_multiple_of(SPARSE_INTERVAL) {
+            SPARSE_RATE
+        } else {
+            FROZEN
+        }
+    }
+}
+
+// The larger steps are never inlined, so that their stack frames do not add up in the caller's.
 impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, FRAME> {
     /// A device that has sent nothing. Its description is checked with its first sample.
-    #[inline(always)]
     pub const fn new(description: D) -> Self {
         Self {
             description,
-            metrics: 0,
-            tracks: [Track::UNUSED; METRICS],
+            number: None,
+            metrics: heapless::Vec::new(),
+            state: DeviceState::NEW,
             buffer: [0; FRAME],
-            key: Keyframe::UNUSED,
-            frame: FrameModel::NEW,
-            period: PeriodLearner::NEW,
-            coder: RangeState::UNUSED,
-            deadline: Millis(0),
-            key_due: Millis(0),
-            epoch: 0,
-            samples: 0,
-            len: 0,
-            batch: 0,
-            fullest: 0,
-            number: 0,
-            slot: 0,
-            exposed: false,
         }
     }
 
@@ -105,256 +135,212 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
 
     /// When [`Sender::flush`](crate::Sender::flush) is due, if samples are waiting.
     pub fn deadline(&self) -> Option<Millis> {
-        (self.frame.count > 0).then_some(self.deadline)
+        (self.state.frame.count > 0).then_some(self.state.deadline)
     }
 
-    pub(super) fn attach(&mut self, devices: &mut u8, batch: u16) -> Result<(), Error> {
-        if self.batch == 0 {
-            let metrics = check_description(&self.description, METRICS)?;
-            (self.number, *devices) =
-                (*devices, devices.checked_add(1).ok_or(Error::TooManyDevices)?);
-            (self.batch, self.fullest) = (batch, batch);
-            self.frame.timing.residual.begin();
-            self.metrics = metrics as u8;
-            for track in self.tracks.iter_mut().take(metrics) {
-                track.channel.begin();
-                track.learner.begin();
+    /// Checks the description and takes a number from the session, unless that was done before.
+    pub(super) fn attach(&mut self, session: &mut SendSession) -> Result<(), Error> {
+        if self.number.is_none() {
+            let count = check_description(&self.description, METRICS)?;
+            self.number = Some(session.allocate_device_number()?);
+            self.state.largest_batch = session.batch;
+            for _ in 0..count {
+                self.metrics.push(MetricState::NEW).map_err(|_| Error::TooManyMetrics)?;
             }
         }
         Ok(())
     }
 
+    /// Adds a sample to the open frame, and sends the frame if it is full.
     pub(super) fn push(
         &mut self,
-        outlet: &mut Outlet<'_>,
-        deadline: Millis,
+        transmitter: &mut Transmitter<'_>,
         at: Millis,
         values: &[Value],
     ) -> Result<(), Error> {
-        if values.len() != usize::from(self.metrics) {
+        if values.len() != self.metrics.len() {
             return Err(Error::ValueCount);
-        } else if outlet.session.counts.samples == u32::MAX {
+        } else if transmitter.session.counts.samples == u32::MAX {
             return Err(Error::Exhausted);
         }
-        if self.samples > 0 {
-            self.period.observe(at.0.wrapping_sub(self.frame.timing.last.0));
-            if self.rate() != FROZEN {
-                self.study(values);
+        let rate = self.state.rate(transmitter.session);
+        if self.state.samples > 0 {
+            self.state.period.observe(at.0.wrapping_sub(self.state.frame.timing.last.0));
+            if rate != FROZEN {
+                self.learn(values);
             }
         }
-        // A sample that does not fit the open frame tries a new one. If it does not fit that either,
-        // it becomes the base of a keyframe, which can be cut into pieces.
-        let mut cramped = false;
+        // A sample that does not fit the open frame is tried in a new one. If it does not fit that
+        // either, it becomes the base of a new keyframe, which can be cut into pieces.
+        let mut exceeds_a_frame = false;
         loop {
-            if self.frame.count == 0 {
-                if cramped || self.is_key_stale() {
-                    self.start_epoch(outlet, at, values)?;
+            if self.state.frame.count == 0 {
+                if exceeds_a_frame || self.state.needs_keyframe() {
+                    self.start_epoch(transmitter, at, values)?;
                 }
-                self.open(outlet, deadline);
+                self.open_frame(transmitter);
             }
-            if self.add(outlet, at, values) {
+            if self.try_code_sample(transmitter, at, values) {
                 break;
             }
-            cramped = self.frame.count == 0;
-            self.flush(outlet);
+            exceeds_a_frame = self.state.frame.count == 0;
+            self.flush(transmitter);
         }
-        self.samples += 1;
-        outlet.session.counts.samples += 1;
-        if self.frame.count >= self.batch {
-            self.flush(outlet);
+        self.state.samples += 1;
+        transmitter.session.counts.samples += 1;
+        if self.state.frame.count >= transmitter.session.batch {
+            self.flush(transmitter);
         }
         Ok(())
     }
 
-    pub(super) fn flush(&mut self, outlet: &mut Outlet<'_>) {
-        let count = self.frame.count;
-        if count == 0 {
-            return;
-        }
-        let len = self.close(outlet);
-        outlet.send(&mut self.buffer, len, Role::Samples { epoch: self.epoch }, count);
-        self.frame.count = 0;
-        self.fullest = self.fullest.max(count);
-        self.slot += 1;
-        self.exposed = true;
-        if outlet.now >= self.key_due {
-            self.send_keyframe(outlet);
-            // This late in the epoch the copy serves as the closing one, which saves sending another.
-            if self.slot >= REPEAT_FRAMES / 4 * 3 {
-                self.epoch = 0;
+    /// Sends the open frame, if there is one, and then repeats the keyframe if that is due.
+    pub(super) fn flush(&mut self, transmitter: &mut Transmitter<'_>) {
+        let state = &mut self.state;
+        let (count @ 1.., Some(epoch)) = (state.frame.count, state.epoch) else { return };
+        let mut writer = transmitter.packet_writer(&mut self.buffer, state.packet_len);
+        let mut coder = RangeEncoder::resume(state.coder, &mut writer);
+        state.frame.code_more(&mut coder, &state.keyframe, false);
+        coder.finish();
+        let len = writer.len();
+        transmitter.send(&mut self.buffer, len, Role::Samples { epoch: epoch.0 }, count);
+
+        state.frame.count = 0;
+        state.largest_batch = state.largest_batch.max(count);
+        state.slot += 1;
+        state.needs_closing_copy = true;
+        if transmitter.now >= state.keyframe_due {
+            self.send_keyframe(transmitter);
+            // Late in the epoch, this copy can serve as the closing one, which saves sending another.
+            if self.state.slot >= REPEAT_FRAMES / 4 * 3 {
+                self.state.epoch = None;
             }
         }
     }
 
-    pub(super) fn retire(&mut self, outlet: &mut Outlet<'_>) {
-        self.flush(outlet);
-        if self.exposed {
-            self.send_keyframe(outlet);
+    /// Sends the open frame and the keyframe's closing copy.
+    pub(super) fn end_epoch(&mut self, transmitter: &mut Transmitter<'_>) {
+        self.flush(transmitter);
+        if self.state.needs_closing_copy {
+            self.send_keyframe(transmitter);
         }
-        self.epoch = 0;
+        self.state.epoch = None;
     }
 
-    /// A frame of one sample gains nothing from a lesson before the next keyframe. Skipping most of
-    /// them saves a third of a microcontroller's work, and costs a few percent in bytes.
-    fn rate(&self) -> u32 {
-        match self.batch {
-            _ if cfg!(not(target_os = "none")) => self.key.rate(),
-            2.. => self.key.rate(),
-            _ if self.samples < FIRST_LESSON || self.samples.is_multiple_of(LESSON_EVERY) => {
-                LESSON_RATE
-            }
-            _ => FROZEN,
-        }
-    }
-
-    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
-    fn study(&mut self, values: &[Value]) {
+    #[inline(never)]
+    fn learn(&mut self, values: &[Value]) {
         let mut neighbour = Neighbour::NONE;
-        for (track, &value) in self.tracks.iter_mut().zip(values) {
-            track.learner.observe(&track.channel, &mut neighbour, Cell::new(value));
+        for (metric, &value) in self.metrics.iter_mut().zip(values) {
+            metric.learner.observe(&metric.channel, &mut neighbour, value);
         }
     }
 
-    fn is_key_stale(&self) -> bool {
-        let outgrown =
-            self.samples / EXPERIENCE_GAIN >= self.key.first && self.samples >= FIRST_LESSON;
-        self.epoch == 0 || self.slot >= REPEAT_FRAMES || outgrown
-    }
-
+    /// Ends the current epoch, and sends a keyframe whose base is this sample.
+    #[inline(never)]
     fn start_epoch(
         &mut self,
-        outlet: &mut Outlet<'_>,
+        transmitter: &mut Transmitter<'_>,
         at: Millis,
         values: &[Value],
     ) -> Result<(), Error> {
-        outlet.expect_listeners();
-        self.retire(outlet);
-        self.epoch = session::take(&mut outlet.session.epoch)? + 1;
-        self.make_keyframe(at, values);
-        self.send_keyframe(outlet);
+        // A listener can join at a keyframe only if it also has a catalog.
+        transmitter.request_catalog();
+        self.end_epoch(transmitter);
+
+        let state = &mut self.state;
+        state.epoch = Some(transmitter.session.allocate_epoch()?);
+        state.slot = 0;
+        let stride = core::mem::take(&mut state.largest_batch).max(1);
+        state.keyframe = Keyframe {
+            first_index: state.samples,
+            at,
+            period: state.period.period(),
+            stride,
+            timing: state.frame.timing.residual.key(stride),
+        };
+        for (metric, &value) in self.metrics.iter_mut().zip(values) {
+            metric.key = metric.learner.key(&metric.channel, value, stride).rounded();
+        }
+        self.send_keyframe(transmitter);
         Ok(())
     }
 
-    #[inline(never)]
-    fn make_keyframe(&mut self, at: Millis, values: &[Value]) {
-        let stride = core::mem::take(&mut self.fullest).max(1);
-        let timing = self.frame.timing.residual.key(stride);
-        self.key =
-            Keyframe { first: self.samples, at, period: self.period.period(), stride, timing };
-        for (track, &value) in self.tracks.iter_mut().zip(values) {
-            track.key = track.learner.key(&track.channel, Cell::new(value), stride).rounded();
+    /// Sends the current keyframe. This uses the frame buffer, so no frame may be open.
+    fn send_keyframe(&mut self, transmitter: &mut Transmitter<'_>) {
+        let state = &mut self.state;
+        let (Some(number), Some(epoch)) = (self.number, state.epoch) else { return };
+        state.needs_closing_copy = false;
+        state.keyframe_due = transmitter.repeat_deadline();
+        transmitter.send_catalog_if_due();
+
+        let mut out = PieceWriter::new(transmitter, &mut self.buffer, Content::Keyframe(epoch));
+        out.put(number);
+        write_description(&self.description, self.metrics.len(), &mut out);
+        state.keyframe.write(&mut out);
+        for metric in &self.metrics {
+            metric.key.write(&state.keyframe, &mut out);
         }
-        self.slot = 0;
+        out.finish();
     }
 
-    /// Uses the frame buffer, so no frame may be open.
-    #[inline(always)]
-    fn send_keyframe(&mut self, outlet: &mut Outlet<'_>) {
-        // No catalog falls due between the pieces, so its stack never comes on top of theirs.
-        outlet.introduce();
-        self.send_pieces(outlet);
-    }
-
-    #[inline(never)]
-    fn send_pieces(&mut self, outlet: &mut Outlet<'_>) {
-        self.exposed = false;
-        self.key_due = outlet.repeat_at();
-        let (mut piece, mut sent) = (Piece { id: self.epoch, part: 0, last: false, bytes: &[] }, 0);
-        while !piece.last {
-            let (head, body) = self.write_piece(outlet, &mut piece, sent);
-            let role = Role::Keyframe { epoch: piece.id, part: piece.part };
-            outlet.hand_over(&mut self.buffer, head + body, role, 0);
-            piece.part += 1;
-            sent += body;
-        }
-    }
-
-    /// Writes as much of the keyframe as fits, after the bytes that were `sent`. Returns the
-    /// lengths of the piece's head and of its bytes.
-    #[inline(never)]
-    fn write_piece(
-        &mut self,
-        outlet: &Outlet<'_>,
-        piece: &mut Piece<'_>,
-        sent: usize,
-    ) -> (usize, usize) {
-        let mut out = outlet.writer(&mut self.buffer, 0);
-        piece.write_head(KEYFRAME, &mut out);
-        let (head, room) = (out.len(), outlet.room() - out.len());
-        let body = &mut Writer::skipping(out.rest(), sent);
-        body.put(self.number);
-        write_description(&self.description, self.metrics.into(), body);
-        self.key.write(body);
-        for track in self.tracks.iter().take(self.metrics.into()) {
-            track.key.write(&self.key, body);
-        }
-        let left = body.len();
-        piece.last = left <= room;
-        out.rewind();
-        piece.write_head(KEYFRAME, &mut out);
-        (head, left.min(room))
-    }
-
-    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
-    fn open(&mut self, outlet: &Outlet<'_>, deadline: Millis) {
-        let mut writer = outlet.writer(&mut self.buffer, 0);
-        SampleHead { device: self.number, slot: self.slot }.write(&mut writer);
+    /// Writes the head of a sample packet, and resets the models to the keyframe's state.
+    fn open_frame(&mut self, transmitter: &Transmitter<'_>) {
+        let state = &mut self.state;
+        let mut writer = transmitter.packet_writer(&mut self.buffer, 0);
+        SampleHead { device: self.number.unwrap_or(0), slot: state.slot }.write(&mut writer);
         let mut coder = RangeEncoder::resume(RangeState::START, &mut writer);
-        let offset = self.samples - self.key.first;
-        self.frame.start(&mut coder, &self.key, self.slot, offset);
-        self.coder = coder.state;
-        self.len = writer.len() as u16;
-        self.deadline = deadline;
-        let tracks = self.tracks.get_mut(..self.metrics.into()).unwrap_or_default();
-        for Track { key, channel, .. } in &mut *tracks {
+        let offset = state.samples - state.keyframe.first_index;
+        state.frame.start(&mut coder, &state.keyframe, state.slot, offset);
+        state.coder = coder.state;
+        state.packet_len = writer.len();
+        state.deadline = transmitter.flush_deadline();
+
+        let has_later_samples = transmitter.session.batch > 1;
+        for MetricState { key, channel, .. } in &mut self.metrics {
             channel.reset(key, offset.max(1));
-        }
-        if self.batch > 1 {
-            for Track { key, channel, .. } in tracks {
+            if has_later_samples {
                 channel.residual.reset_later(&key.residual);
             }
-            self.frame.timing.residual.reset_later(&self.key.timing);
+        }
+        if has_later_samples {
+            state.frame.timing.residual.reset_later(&state.keyframe.timing);
         }
     }
 
-    /// Ends the open frame, and returns the length of its packet.
-    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
-    fn close(&mut self, outlet: &Outlet<'_>) -> usize {
-        let mut writer = outlet.writer(&mut self.buffer, self.len.into());
-        let mut coder = RangeEncoder::resume(self.coder, &mut writer);
-        self.frame.code_more(&mut coder, &self.key, false);
-        coder.finish();
-        writer.len()
-    }
-
-    /// Codes a sample into the open frame. If it does not fit, the frame's bytes are as before,
-    /// and the models are of no use until they are reset.
-    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
-    fn add(&mut self, outlet: &Outlet<'_>, at: Millis, values: &[Value]) -> bool {
-        if self.samples != self.key.first {
-            let rate = self.rate();
-            let mut writer = outlet.writer(&mut self.buffer, self.len.into());
-            let mut coder = RangeEncoder::resume(self.coder, &mut writer);
-            if self.frame.count > 0 {
-                self.frame.code_more(&mut coder, &self.key, true);
+    /// Codes a sample into the open frame, and returns whether it fits.
+    ///
+    /// If it does not, the frame's bytes are as before, but the models must be reset before their
+    /// next use.
+    #[inline(never)]
+    fn try_code_sample(
+        &mut self,
+        transmitter: &Transmitter<'_>,
+        at: Millis,
+        values: &[Value],
+    ) -> bool {
+        let state = &mut self.state;
+        // The keyframe already holds the first sample of its epoch.
+        if state.samples != state.keyframe.first_index {
+            let rate = state.rate(transmitter.session);
+            let mut writer = transmitter.packet_writer(&mut self.buffer, state.packet_len);
+            let mut coder = RangeEncoder::resume(state.coder, &mut writer);
+            if state.frame.count > 0 {
+                state.frame.code_more(&mut coder, &state.keyframe, true);
             }
-            self.frame.timing.code(&mut coder, (&self.key, rate), at);
-            code_values(&mut coder, rate, &mut self.tracks, values);
-            let state = coder.state;
-            if writer.len() + state.held() + MAX_CLOSING > outlet.room() {
+            state.frame.timing.code(&mut coder, &state.keyframe, rate, at);
+            let mut neighbour = Neighbour::NONE;
+            for (MetricState { key, channel, learner }, &value) in
+                self.metrics.iter_mut().zip(values)
+            {
+                channel.code(&mut coder, key, rate, &mut neighbour, learner.step, value);
+            }
+            let coder = coder.state;
+            if writer.len() + coder.held() + MAX_CLOSING > transmitter.session.max_packet {
                 return false;
             }
-            (self.coder, self.len) = (state, writer.len() as u16);
+            (state.coder, state.packet_len) = (coder, writer.len());
         }
-        self.frame.count += 1;
+        state.frame.count += 1;
         true
-    }
-}
-
-#[inline]
-fn code_values(coder: &mut impl Coder, rate: u32, tracks: &mut [Track], values: &[Value]) {
-    let mut neighbour = Neighbour::NONE;
-    for (Track { key, channel, learner }, &value) in tracks.iter_mut().zip(values) {
-        channel.code(coder, (key, rate), &mut neighbour, learner.step, Cell::new(value));
     }
 }

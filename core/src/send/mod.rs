@@ -4,22 +4,25 @@
 mod compile_log;
 mod config;
 mod device;
+#[cfg(feature = "compile")]
+mod fragments;
 #[cfg(feature = "parity")]
 mod parity_group;
 mod pieces;
 mod session;
+mod transmitter;
 
 #[cfg(feature = "compile")]
 pub use compile_log::CompileLog;
 pub use config::Config;
 pub use device::Device;
-use pieces::Pieces;
-use session::Session;
+use pieces::{Content, PieceWriter};
+use session::SendSession;
+use transmitter::Transmitter;
 
 use crate::error::Error;
 use crate::frame::FrameSink;
 use crate::record::{self, MAX_RECORD, Record};
-use crate::sample::MAX_DEVICES;
 use crate::sample::description::Describe;
 use crate::time::{Anchor, Millis};
 use crate::value::Value;
@@ -30,21 +33,16 @@ use crate::wire::identity::Origin;
 /// It does no I/O and reads no clock: each call takes the time and a [`FrameSink`]. The state of each
 /// [`Device`] and of the compile log stays with the caller, who pays only for what is used.
 pub struct Sender<const FRAME: usize = 256> {
-    session: Session,
-    devices: u8,
-    batch: u16,
-    max_delay: u32,
+    session: SendSession,
 }
 
 impl<const FRAME: usize> Sender<FRAME> {
     /// Starts a session. Nothing is sent before the first record.
-    #[inline(always)]
     pub fn new(config: &Config<'_>) -> Result<Self, Error> {
-        let session = Session::new(config, FRAME)?;
-        Ok(Self { session, devices: 0, batch: config.batch, max_delay: config.max_delay })
+        Ok(Self { session: SendSession::new(config, FRAME)? })
     }
 
-    /// Whose frames these are.
+    /// The node and the session that these frames come from.
     pub fn origin(&self) -> Origin<'_> {
         self.session.origin()
     }
@@ -54,13 +52,13 @@ impl<const FRAME: usize> Sender<FRAME> {
         self.session.set_anchor(anchor);
     }
 
-    /// Checks a device's description and gives it its number. Its first sample does so otherwise.
+    /// Checks a device's description and gives the device its number. Without this call, its first
+    /// sample does both.
     pub fn attach<D: Describe, const METRICS: usize>(
         &mut self,
         device: &mut Device<D, METRICS, FRAME>,
     ) -> Result<(), Error> {
-        const { assert!(MAX_DEVICES == u8::MAX as usize) };
-        device.attach(&mut self.devices, self.batch)
+        device.attach(&mut self.session)
     }
 
     /// Adds a sample taken now, with one value per metric. A full batch is sent at once.
@@ -84,9 +82,9 @@ impl<const FRAME: usize> Sender<FRAME> {
         sink: &mut dyn FrameSink,
     ) -> Result<(), Error> {
         self.attach(device)?;
-        let mut outlet = self.session.outlet(now, sink);
-        device.push(&mut outlet, now.after(self.max_delay), at, values)?;
-        outlet.finish()
+        let mut transmitter = Transmitter::new(&mut self.session, now, sink);
+        device.push(&mut transmitter, at, values)?;
+        transmitter.finish()
     }
 
     /// Sends a device's unfinished batch. Call it at [`Device::deadline`].
@@ -96,9 +94,9 @@ impl<const FRAME: usize> Sender<FRAME> {
         now: Millis,
         sink: &mut dyn FrameSink,
     ) -> Result<(), Error> {
-        let mut outlet = self.session.outlet(now, sink);
-        device.flush(&mut outlet);
-        outlet.finish()
+        let mut transmitter = Transmitter::new(&mut self.session, now, sink);
+        device.flush(&mut transmitter);
+        transmitter.finish()
     }
 
     /// Sends a device's unfinished batch and the closing copy of its keyframe. Call it for each
@@ -109,9 +107,9 @@ impl<const FRAME: usize> Sender<FRAME> {
         now: Millis,
         sink: &mut dyn FrameSink,
     ) -> Result<(), Error> {
-        let mut outlet = self.session.outlet(now, sink);
-        device.retire(&mut outlet);
-        outlet.finish()
+        let mut transmitter = Transmitter::new(&mut self.session, now, sink);
+        device.end_epoch(&mut transmitter);
+        transmitter.finish()
     }
 
     /// Sends a control record about time `at`, in as many frames as it needs.
@@ -122,32 +120,32 @@ impl<const FRAME: usize> Sender<FRAME> {
         record: &Record<'_>,
         sink: &mut dyn FrameSink,
     ) -> Result<(), Error> {
-        let index = session::take(&mut self.session.counts.records)?;
+        let index = self.session.allocate_record_index()?;
         let timed = (at.0, record);
         if record::size(&timed) > MAX_RECORD {
             return Err(Error::TooLarge);
         }
-        let mut outlet = self.session.outlet(now, sink);
+        let mut transmitter = Transmitter::new(&mut self.session, now, sink);
         let mut buffer = [0; FRAME];
-        outlet.urgent = record.is_alert();
-        let pieces = Pieces::new(&mut outlet, &mut buffer, index);
+        transmitter.urgent = record.is_alert();
+        let pieces = PieceWriter::new(&mut transmitter, &mut buffer, Content::Record { index });
         postcard::serialize_with_flavor(&timed, pieces).map_err(|_| Error::TooLarge)?;
-        outlet.finish()
+        transmitter.finish()
     }
 
     /// Sends the catalog now. Otherwise it goes out by itself whenever it is due.
     pub fn announce(&mut self, now: Millis, sink: &mut dyn FrameSink) -> Result<(), Error> {
-        let mut outlet = self.session.outlet(now, sink);
-        outlet.catalog(false);
-        outlet.finish()
+        let mut transmitter = Transmitter::new(&mut self.session, now, sink);
+        transmitter.send_catalog();
+        transmitter.finish()
     }
 
-    /// Ends the session with its final counts, so that a missing tail is reported exactly.
-    /// Send nothing afterwards but floors.
+    /// Ends the session with its final counts, so that a receiver can report a missing tail
+    /// exactly. Afterwards, send nothing but floors.
     pub fn close(&mut self, now: Millis, sink: &mut dyn FrameSink) -> Result<(), Error> {
-        let mut outlet = self.session.outlet(now, sink);
-        outlet.catalog(true);
-        outlet.finish()
+        let mut transmitter = Transmitter::new(&mut self.session, now, sink);
+        transmitter.send_closing_catalog();
+        transmitter.finish()
     }
 }
 
@@ -160,16 +158,13 @@ impl<const FRAME: usize> Sender<FRAME> {
         floor: u64,
         sink: &mut dyn FrameSink,
     ) -> Result<(), Error> {
-        use crate::wire::cursor::Put;
-        use crate::wire::kind;
-        let mut outlet = self.session.outlet(now, sink);
-        let mut buffer = [0; 40];
-        let mut writer = outlet.writer(&mut buffer, 0);
-        writer.put(kind::FLOOR);
-        writer.put_varint(floor);
+        let mut transmitter = Transmitter::new(&mut self.session, now, sink);
+        let mut buffer = [0; crate::wire::MIN_FRAME];
+        let mut writer = transmitter.packet_writer(&mut buffer, 0);
+        crate::wire::packet::write_floor(floor, &mut writer);
         let len = writer.len();
-        outlet.send(&mut buffer, len, crate::Role::Floor(floor), 0);
-        outlet.finish()
+        transmitter.send(&mut buffer, len, crate::Role::Floor(floor), 0);
+        transmitter.finish()
     }
 
     /// Reads a frame from the collector, if it is an authentic acknowledgement for this session.

@@ -1,23 +1,26 @@
 //! Collecting parity over the compile log's fragments, and sending it.
 
-use super::session::Outlet;
-use crate::compile::parity::{MAX_GROUP, SHARD_HEAD, fold};
+use super::transmitter::Transmitter;
+use crate::compile::parity::{MAX_GROUP, SHARD_HEAD, add_to_row};
 use crate::error::Error;
 use crate::frame::Role;
-use crate::wire::cursor::Put;
-use crate::wire::kind;
+use crate::wire::packet::{Fragment, ParityRow};
 
 /// A group that is flushed early still gets this many rows.
 const MIN_ROWS: usize = 2;
 
+/// The parity rows of the fragments that were sent since the last group was flushed.
 pub(super) struct ParityGroup<const FRAME: usize, const ROWS: usize> {
     rows: [[u8; FRAME]; ROWS],
+    /// The number of the group's first fragment.
     first: u32,
-    /// Bytes in the longest shard.
+    /// The length of the longest shard.
     width: usize,
+    /// How many fragments the group has so far.
     count: u8,
-    /// Fragments in a full group.
+    /// How many fragments a full group has.
     size: u8,
+    /// How many rows are sent for each hundred fragments.
     percent: u8,
 }
 
@@ -51,34 +54,33 @@ impl<const FRAME: usize, const ROWS: usize> ParityGroup<FRAME, ROWS> {
         (share(fragments) + 1).min(share(self.size)).max(MIN_ROWS)
     }
 
-    pub fn add(&mut self, number: u32, flags: u8, fragment: &[u8]) {
+    pub fn add(&mut self, fragment: &Fragment<'_>) {
         if self.percent == 0 {
             return;
         }
         if self.count == 0 {
-            self.first = number;
+            self.first = fragment.number;
         }
         let used = self.rows_for(self.size);
         for (row, sum) in self.rows.iter_mut().take(used).enumerate() {
-            fold(sum, row as u8, self.count, flags, fragment);
+            add_to_row(sum, row as u8, self.count, fragment);
         }
-        self.width = self.width.max(SHARD_HEAD + fragment.len());
+        self.width = self.width.max(SHARD_HEAD + fragment.bytes.len());
         self.count += 1;
     }
 
     /// Sends the group's rows through `buffer`, which must be free.
-    pub fn flush(&mut self, outlet: &mut Outlet<'_>, buffer: &mut [u8]) {
+    pub fn flush(&mut self, transmitter: &mut Transmitter<'_>, buffer: &mut [u8]) {
         if self.count == 0 {
             return;
         }
         for (row, sum) in self.rows.iter().take(self.rows_for(self.count)).enumerate() {
-            let mut writer = outlet.writer(buffer, 0);
-            writer.put(kind::PARITY);
-            writer.put_varint(self.first.into());
-            writer.put_all(&[self.count, row as u8]);
-            writer.put_all(sum.get(..self.width).unwrap_or_default());
+            let mut writer = transmitter.packet_writer(buffer, 0);
+            let sum = sum.get(..self.width).unwrap_or_default();
+            ParityRow { first: self.first, count: self.count, row: row as u8, sum }
+                .write(&mut writer);
             let len = writer.len();
-            outlet.send(buffer, len, Role::Parity, 0);
+            transmitter.send(buffer, len, Role::Parity, 0);
         }
         self.rows.as_flattened_mut().fill(0);
         (self.count, self.width) = (0, 0);

@@ -1,52 +1,80 @@
-//! Cutting a control record into frames while it is being written.
+//! Cutting a keyframe or a control record into frames while it is being written.
 
-use super::session::Outlet;
+use super::transmitter::Transmitter;
 use crate::frame::Role;
 use crate::wire::cursor::Put;
+use crate::wire::identity::Epoch;
 use crate::wire::kind;
 use crate::wire::packet::Piece;
 
-pub(super) struct Pieces<'a, 'o> {
-    outlet: &'a mut Outlet<'o>,
+/// What is being cut into pieces.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Content {
+    Keyframe(Epoch),
+    Record { index: u32 },
+}
+
+/// Sends the bytes that are put into it as pieces, each as soon as it is known not to be the last.
+pub(super) struct PieceWriter<'a, 't> {
+    transmitter: &'a mut Transmitter<'t>,
     buffer: &'a mut [u8],
-    index: u32,
+    content: Content,
     part: u16,
+    /// The length of the open piece's packet.
     len: usize,
 }
 
-impl<'a, 'o> Pieces<'a, 'o> {
-    pub fn new(outlet: &'a mut Outlet<'o>, buffer: &'a mut [u8], index: u32) -> Self {
-        let mut pieces = Self { outlet, buffer, index, part: 0, len: 0 };
-        pieces.len = pieces.write_head(false);
-        pieces
+impl<'a, 't> PieceWriter<'a, 't> {
+    pub fn new(
+        transmitter: &'a mut Transmitter<'t>,
+        buffer: &'a mut [u8],
+        content: Content,
+    ) -> Self {
+        let mut writer = Self { transmitter, buffer, content, part: 0, len: 0 };
+        writer.len = writer.write_head(false);
+        writer
     }
 
+    /// Sends the last piece.
+    pub fn finish(mut self) {
+        self.write_head(true);
+        self.send(true);
+    }
+
+    /// Writes the open piece's head, and returns its length.
     fn write_head(&mut self, last: bool) -> usize {
-        let mut writer = self.outlet.writer(self.buffer, 0);
-        Piece { id: self.index, part: self.part, last, bytes: &[] }
-            .write_head(kind::RECORD, &mut writer);
+        let (kind, id) = match self.content {
+            Content::Keyframe(epoch) => (kind::KEYFRAME, epoch.0),
+            Content::Record { index } => (kind::RECORD, index),
+        };
+        let mut writer = self.transmitter.packet_writer(self.buffer, 0);
+        Piece { id, part: self.part, last, bytes: &[] }.write_head(kind, &mut writer);
         writer.len()
     }
 
     fn send(&mut self, last: bool) {
-        let role = Role::Record { index: self.index, part: self.part, last };
-        self.outlet.send(self.buffer, self.len, role, last.into());
+        let part = self.part;
+        let (role, records) = match self.content {
+            Content::Keyframe(epoch) => (Role::Keyframe { epoch: epoch.0, part }, 0),
+            Content::Record { index } => (Role::Record { index, part, last }, last.into()),
+        };
+        self.transmitter.send(self.buffer, self.len, role, records);
     }
 }
 
-impl Put for Pieces<'_, '_> {
+impl Put for PieceWriter<'_, '_> {
     fn put(&mut self, byte: u8) {
-        if self.len >= self.outlet.room() {
+        if self.len >= self.transmitter.session.max_packet {
             self.send(false);
             self.part += 1;
             self.len = self.write_head(false);
         }
-        self.outlet.writer(self.buffer, self.len).put(byte);
+        self.transmitter.packet_writer(self.buffer, self.len).put(byte);
         self.len += 1;
     }
 }
 
-impl postcard::ser_flavors::Flavor for Pieces<'_, '_> {
+impl postcard::ser_flavors::Flavor for PieceWriter<'_, '_> {
     type Output = ();
 
     fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
@@ -54,9 +82,8 @@ impl postcard::ser_flavors::Flavor for Pieces<'_, '_> {
         Ok(())
     }
 
-    fn finalize(mut self) -> postcard::Result<()> {
-        self.write_head(true);
-        self.send(true);
+    fn finalize(self) -> postcard::Result<()> {
+        self.finish();
         Ok(())
     }
 }

@@ -5,9 +5,19 @@ use super::identity::{MAX_NAME, Origin, SessionId, SpoolId};
 use super::{FORMAT_VERSION, kind};
 use crate::time::{Anchor, Clock, Millis};
 
-const CLOCK: u8 = 0x03;
-const SPOOLED: u8 = 0x04;
-const CLOSED: u8 = 0x08;
+/// The bits of a catalog's flags byte.
+mod flag {
+    /// These are 0 without a wall clock, and otherwise 1 more than its [`Clock`](crate::Clock).
+    pub const CLOCK_BITS: u8 = 0b0011;
+    pub const SPOOLED: u8 = 0b0100;
+    pub const CLOSED: u8 = 0b1000;
+}
+
+/// The most bytes in all fields but the node's name and the spool: kind, version, session id, the
+/// name's length, flags, time, anchor, and three counts.
+const MAX_FIXED_LEN: usize = 1 + 1 + 8 + 1 + 1 + 6 + 10 + 3 * 5;
+/// The most bytes in a spool's generation and boot.
+const MAX_SPOOL_LEN: usize = 8 + 5;
 
 /// How many records of each kind a session has sent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,7 +37,7 @@ pub struct Counts {
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Catalog<'a> {
-    /// Whose it is.
+    /// The node and the session that it introduces.
     pub origin: Origin<'a>,
     /// When it was sent.
     pub now: Millis,
@@ -40,12 +50,16 @@ pub struct Catalog<'a> {
 }
 
 impl<'a> Catalog<'a> {
-    /// The furthest that `now` may be from its origin, in milliseconds: 69 years, or six bytes.
+    /// The furthest that `now` may be from zero, in milliseconds. That is 69 years, and fits six
+    /// bytes.
     pub(crate) const TIME_RANGE: i64 = (1 << 41) - 1;
 
-    /// The longest that a catalog gets.
+    /// The length of the longest catalog of any session.
+    pub(crate) const MAX_LEN: usize = MAX_FIXED_LEN + MAX_NAME + MAX_SPOOL_LEN;
+
+    /// The length of the longest catalog of this session.
     pub(crate) const fn max_len(origin: &Origin<'_>) -> usize {
-        43 + origin.node.len() + if origin.spool.is_some() { 13 } else { 0 }
+        MAX_FIXED_LEN + origin.node.len() + if origin.spool.is_some() { MAX_SPOOL_LEN } else { 0 }
     }
 
     pub(crate) fn write(&self, out: &mut impl Put) {
@@ -53,8 +67,8 @@ impl<'a> Catalog<'a> {
         out.put_all(&self.origin.session.0.to_le_bytes());
         out.put_str(self.origin.node);
         let clock = self.anchor.map_or(0, |anchor| anchor.clock as u8 + 1);
-        let spooled = if self.origin.spool.is_some() { SPOOLED } else { 0 };
-        out.put(clock | spooled | if self.closed { CLOSED } else { 0 });
+        let spooled = if self.origin.spool.is_some() { flag::SPOOLED } else { 0 };
+        out.put(clock | spooled | if self.closed { flag::CLOSED } else { 0 });
         out.put_signed(self.now.0);
         if let Some(anchor) = self.anchor {
             out.put_signed(anchor.unix_at_zero);
@@ -78,22 +92,22 @@ impl<'a> Catalog<'a> {
         Some((Origin::new(node, session), reader))
     }
 
-    /// Bytes after the known fields are left for later versions.
+    /// Reads a catalog. Bytes after the known fields belong to later versions, and are ignored.
     pub(crate) fn parse(packet: &'a [u8]) -> Option<Self> {
         let (mut origin, mut reader) =
             Self::parse_name(packet).filter(|_| packet.get(1) == Some(&FORMAT_VERSION))?;
         let (flags, now) = (reader.byte()?, Millis(reader.signed()?));
         let clocks = [None, Some(Clock::Estimated), Some(Clock::Unsynced), Some(Clock::Synced)];
-        let anchor = match clocks[usize::from(flags & CLOCK)] {
+        let anchor = match clocks[usize::from(flags & flag::CLOCK_BITS)] {
             Some(clock) => Some(Anchor { unix_at_zero: reader.signed()?, clock }),
             None => None,
         };
-        if flags & SPOOLED != 0 {
+        if flags & flag::SPOOLED != 0 {
             let generation = u64::from_le_bytes(reader.array()?);
             origin.spool = Some(SpoolId { generation, boot: reader.narrow()? });
         }
         let (samples, records) = (reader.narrow()?, reader.narrow()?);
         let counts = Counts { samples, records, compilations: reader.narrow()? };
-        Some(Self { origin, now, anchor, counts, closed: flags & CLOSED != 0 })
+        Some(Self { origin, now, anchor, counts, closed: flags & flag::CLOSED != 0 })
     }
 }

@@ -2,8 +2,13 @@
 
 use crc::{CRC_32_ISCSI, Crc};
 
-/// The table takes 1 KiB of flash.
-static CRC_32C: Crc<u32> = Crc::<u32>::new(&CRC_32_ISCSI);
+/// A table of 1 KiB makes the check several times faster. The result is the same without it.
+#[cfg(not(feature = "small-crc"))]
+type Method = crc::Table<1>;
+#[cfg(feature = "small-crc")]
+type Method = crc::NoTable;
+
+static CRC_32C: Crc<u32, Method> = Crc::<u32, Method>::new(&CRC_32_ISCSI);
 
 pub(crate) fn crc32c(bytes: &[u8]) -> u32 {
     CRC_32C.checksum(bytes)

@@ -6,13 +6,11 @@ use crate::zigzag::{unzigzag, zigzag};
 pub(crate) trait Put {
     fn put(&mut self, byte: u8);
 
-    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
     fn put_all(&mut self, bytes: &[u8]) {
         bytes.iter().for_each(|&byte| self.put(byte));
     }
 
-    /// Seven bits per byte, lowest first, as in protobuf and postcard.
-    #[cfg_attr(any(target_os = "none", emberwire_small), inline(never))]
+    /// Puts a varint: seven bits per byte, lowest first, as in protobuf and postcard.
     fn put_varint(&mut self, mut value: u64) {
         while value >= 0x80 {
             self.put(value as u8 | 0x80);
@@ -21,7 +19,6 @@ pub(crate) trait Put {
         self.put(value as u8);
     }
 
-    #[inline(never)]
     fn put_signed(&mut self, value: i64) {
         self.put_varint(zigzag(value));
     }
@@ -32,7 +29,8 @@ pub(crate) trait Put {
     }
 }
 
-/// Fills a slice. Bytes past its end are counted and dropped, so that one check at the end does.
+/// Fills a slice. Bytes past its end are counted but dropped, so the caller needs to check the
+/// length only once, at the end.
 pub(crate) struct Writer<'a> {
     buffer: &'a mut [u8],
     len: usize,
@@ -43,23 +41,9 @@ impl<'a> Writer<'a> {
         Self::resume(buffer, 0)
     }
 
+    /// A writer that continues after the first `len` bytes.
     pub fn resume(buffer: &'a mut [u8], len: usize) -> Self {
         Self { buffer, len }
-    }
-
-    /// A writer that drops the first `skip` bytes, and does not count them.
-    pub fn skipping(buffer: &'a mut [u8], skip: usize) -> Self {
-        Self::resume(buffer, skip.wrapping_neg())
-    }
-
-    /// The part of the buffer that is still to be written.
-    pub fn rest(&mut self) -> &mut [u8] {
-        self.buffer.get_mut(self.len..).unwrap_or_default()
-    }
-
-    /// Goes back to the start, to write over what is there.
-    pub fn rewind(&mut self) {
-        self.len = 0;
     }
 
     /// Bytes put so far, whether or not they fitted.
@@ -69,7 +53,6 @@ impl<'a> Writer<'a> {
 }
 
 impl Put for Writer<'_> {
-    #[inline]
     fn put(&mut self, byte: u8) {
         if let Some(slot) = self.buffer.get_mut(self.len) {
             *slot = byte;
@@ -99,8 +82,8 @@ impl<'a> Reader<'a> {
         Some(taken)
     }
 
-    /// Accepts only the shortest spelling, so that writing the value gives the same bytes back.
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
+    /// Reads a varint. Only its shortest encoding is accepted, so that writing the value gives the
+    /// same bytes back.
     pub fn varint(&mut self) -> Option<u64> {
         if let [byte @ ..0x80, rest @ ..] = self.0 {
             self.0 = rest;
@@ -119,8 +102,7 @@ impl<'a> Reader<'a> {
         None
     }
 
-    /// A varint that must fit a narrower type.
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
+    /// Reads a varint that must fit a narrower type.
     pub fn narrow<T: TryFrom<u64>>(&mut self) -> Option<T> {
         self.varint()?.try_into().ok()
     }
@@ -129,8 +111,7 @@ impl<'a> Reader<'a> {
         self.varint().map(unzigzag)
     }
 
-    /// A length, then that many bytes.
-    #[cfg_attr(not(any(target_os = "none", emberwire_small)), inline(always))]
+    /// Reads a length, and then that many bytes.
     pub fn bytes(&mut self) -> Option<&'a [u8]> {
         let count = self.narrow()?;
         self.take(count)

@@ -4,12 +4,14 @@ use core::ops::Range;
 
 use super::MAX_FRAME;
 
-/// A frame can look like text for this many bytes.
-const DISGUISE: usize = 16;
-/// Text among damaged bytes is shown only in runs of this length, which chance rarely makes.
-const CONVINCING: usize = 8;
-/// Text without a line end, such as a prompt, is shown once it has this length.
-const PROMPT: usize = 4;
+/// The start of a frame can look like text for up to this many bytes.
+const MAX_TEXT_LIKE_PREFIX: usize = 16;
+/// Text among damaged bytes is reported only in runs of at least this length, which noise rarely
+/// produces.
+const MIN_TEXT_RUN: usize = 8;
+/// Text without a line end, such as a prompt, is reported once it has this length.
+const MIN_PROMPT: usize = 4;
+/// The buffer holds the longest frame, and some text before it.
 const CAPACITY: usize = MAX_FRAME + 512;
 
 /// Something found in a byte stream.
@@ -19,12 +21,12 @@ const CAPACITY: usize = MAX_FRAME + 512;
 pub enum Scan<'a> {
     /// Bytes that may be a frame. Nothing has been checked but their COBS coding.
     Frame(&'a [u8]),
-    /// A guess at where a frame begins. Answer whether it passes its check, and do nothing else:
-    /// if it does, it comes again as a [`Frame`](Self::Frame).
+    /// A guess at where a frame begins. The callback should only answer whether the bytes pass
+    /// their check. If they do, they come again as a [`Frame`](Self::Frame).
     Probe(&'a [u8]),
     /// Plain text, with its line ends.
     Text(&'a str),
-    /// This many bytes that were neither.
+    /// This many bytes were neither a frame nor text.
     Junk(usize),
 }
 
@@ -37,13 +39,13 @@ pub enum Scan<'a> {
 pub struct Deframer {
     pending: heapless::Vec<u8, CAPACITY>,
     /// How much of `pending` was reported already.
-    shown: usize,
+    reported: usize,
 }
 
 impl Deframer {
     /// A deframer at the start of a stream, or anywhere in one.
     pub const fn new() -> Self {
-        Self { pending: heapless::Vec::new(), shown: 0 }
+        Self { pending: heapless::Vec::new(), reported: 0 }
     }
 
     /// Takes bytes up to and including the first zero, and returns those after it.
@@ -67,22 +69,22 @@ impl Deframer {
             bytes = later;
         }
         if zero.is_some() {
-            self.complete(&mut found);
+            self.resolve_pending(&mut found);
             self.pending.clear();
-            self.shown = 0;
+            self.reported = 0;
         }
         rest
     }
 
     /// Reports text that is waiting for a zero. Call it when the stream pauses.
     pub fn idle(&mut self, mut found: impl FnMut(Scan<'_>) -> bool) {
-        let waiting = &self.pending[self.shown..];
+        let waiting = &self.pending[self.reported..];
         let lines = waiting.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
-        let all_text = text_len(waiting) == waiting.len() && waiting.len() >= PROMPT;
+        let all_text = text_len(waiting) == waiting.len() && waiting.len() >= MIN_PROMPT;
         let end = if all_text { waiting.len() } else { lines };
         // A line feed alone is as likely to be a frame's first COBS code.
-        if self.shown + end > 1 && show_text(&waiting[..end], &mut found) < end {
-            self.shown += end;
+        if self.reported + end > 1 && report_text_runs(&waiting[..end], &mut found) < end {
+            self.reported += end;
         }
     }
 
@@ -91,15 +93,18 @@ impl Deframer {
         self.discard(self.pending.len(), &mut found);
     }
 
-    fn complete(&self, found: &mut impl FnMut(Scan<'_>) -> bool) {
+    /// Finds the frame and the text among the pending bytes, now that a zero has ended them.
+    fn resolve_pending(&self, found: &mut impl FnMut(Scan<'_>) -> bool) {
         let (bytes, buffer) = (&self.pending[..], &mut [0; MAX_FRAME]);
-        // Nearly always the bytes are one frame. Unless they begin like text, that is no guess.
+        // The bytes are nearly always exactly one frame. Unless they begin like text, they are
+        // offered as one without a probe.
         let like_text = bytes.first() == Some(&b'\n') || text_len(bytes) > 1;
         let whole = (!like_text).then(|| decode(bytes, buffer)).flatten();
         let first = match whole {
             Some(frame) if found(Scan::Frame(frame)) => return,
             whole => usize::from(whole.is_some()),
         };
+        // Otherwise a frame may follow text or damage, so each tail is probed.
         for start in first..bytes.len() {
             if let Some(frame) = decode(&bytes[start..], buffer).filter(|f| found(Scan::Probe(f))) {
                 if first == 0 {
@@ -121,7 +126,7 @@ impl Deframer {
                 latest = Some(start);
             }
         }
-        // The last guess may lie within a line, which is shown whole all the same.
+        // The last guess may start within a line of text. That line is still reported whole.
         let (before, rest) = bytes.split_at(latest.unwrap_or(bytes.len()));
         let line_end = rest[..text_len(rest)].iter().rposition(|&byte| byte == b'\n');
         let ends_in_text = before.last_chunk::<1>().is_some_and(|last| text_len(last) == 1);
@@ -133,8 +138,8 @@ impl Deframer {
 
     /// Reports the text in a range, unless that was done. Returns how many bytes were not text.
     fn report_text(&self, range: Range<usize>, found: &mut impl FnMut(Scan<'_>) -> bool) -> usize {
-        let unseen = self.pending.get(range.start.max(self.shown)..range.end);
-        show_text(unseen.unwrap_or_default(), found)
+        let unseen = self.pending.get(range.start.max(self.reported)..range.end);
+        report_text_runs(unseen.unwrap_or_default(), found)
     }
 
     fn report(&self, end: usize, found: &mut impl FnMut(Scan<'_>) -> bool) {
@@ -147,7 +152,7 @@ impl Deframer {
     fn discard(&mut self, count: usize, found: &mut impl FnMut(Scan<'_>) -> bool) {
         self.report(count, found);
         self.pending.drain(..count);
-        self.shown = self.shown.saturating_sub(count);
+        self.reported = self.reported.saturating_sub(count);
     }
 }
 
@@ -169,9 +174,10 @@ fn likely_starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
         while at < bytes.len() {
             let (start, len) = (at, text_len(&bytes[at..]));
             at += len + 1;
-            if len >= if start == 0 { 1 } else { CONVINCING } {
+            if len >= if start == 0 { 1 } else { MIN_TEXT_RUN } {
                 return Some(
-                    (start + len).saturating_sub(DISGUISE).max(start).max(1)..=start + len,
+                    (start + len).saturating_sub(MAX_TEXT_LIKE_PREFIX).max(start).max(1)
+                        ..=start + len,
                 );
             }
         }
@@ -188,11 +194,11 @@ fn text_len(bytes: &[u8]) -> usize {
 }
 
 /// Reports the text in `bytes`, and returns how many bytes were not text.
-fn show_text(bytes: &[u8], found: &mut impl FnMut(Scan<'_>) -> bool) -> usize {
+fn report_text_runs(bytes: &[u8], found: &mut impl FnMut(Scan<'_>) -> bool) -> usize {
     let (mut rest, mut junk) = (bytes, bytes.len());
     while !rest.is_empty() {
         let (run, after) = rest.split_at(text_len(rest));
-        let is_line = run.len() >= CONVINCING && run.contains(&b'\n');
+        let is_line = run.len() >= MIN_TEXT_RUN && run.contains(&b'\n');
         if let (true, Ok(text)) = (is_line || run.len() == bytes.len(), core::str::from_utf8(run)) {
             found(Scan::Text(text));
             junk -= run.len();

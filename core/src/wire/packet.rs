@@ -6,17 +6,17 @@ use super::identity::Epoch;
 use super::kind::{CATALOG, FLOOR, FRAGMENT, KEYFRAME, PARITY, RECORD, SAMPLES};
 use crate::frame::Role;
 
-pub const STARTS_SEGMENT: u8 = 0x01;
-pub const ENDS_BLOCK: u8 = 0x02;
-const FRAGMENT_FLAGS: u8 = STARTS_SEGMENT | ENDS_BLOCK;
+/// The bit of a sample packet's first byte that is set if a device number follows.
 const HAS_DEVICE: u8 = 0x40;
-const SLOT: u8 = 0x3F;
+/// The bits of a sample packet's first byte that hold its slot.
+const SLOT_BITS: u8 = 0x3F;
 
 /// The head of a sample packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SampleHead {
+    /// The device's number within its session.
     pub device: u8,
-    /// The frame's place in its epoch.
+    /// The frame's position among the sample frames of its epoch, from 0.
     pub slot: u8,
 }
 
@@ -35,7 +35,7 @@ impl SampleHead {
         let mut reader = Reader(packet);
         let kind = reader.byte().filter(|kind| kind & SAMPLES != 0)?;
         let device = if kind & HAS_DEVICE == 0 { 0 } else { reader.byte()? };
-        Some((Self { device, slot: kind & SLOT }, reader.0))
+        Some((Self { device, slot: kind & SLOT_BITS }, reader.0))
     }
 }
 
@@ -50,7 +50,7 @@ pub struct Piece<'a> {
 }
 
 impl<'a> Piece<'a> {
-    /// Writes all but the bytes. The length of the head does not depend on `last`.
+    /// Writes all that comes before the bytes. The length of this head does not depend on `last`.
     pub fn write_head(&self, kind: u8, out: &mut impl Put) {
         out.put(kind);
         out.put_varint(self.id.into());
@@ -58,33 +58,97 @@ impl<'a> Piece<'a> {
     }
 
     fn read(mut reader: Reader<'a>) -> Option<Self> {
-        let (id, place) = (reader.narrow()?, reader.narrow::<u16>()?);
-        Some(Self { id, part: place >> 1, last: place & 1 == 1, bytes: reader.0 })
+        let (id, part_and_last) = (reader.narrow()?, reader.narrow::<u16>()?);
+        Some(Self { id, part: part_and_last >> 1, last: part_and_last & 1 == 1, bytes: reader.0 })
     }
 }
 
-/// A checked packet.
-#[derive(Clone, Copy, Debug)]
+/// The low two bits of a fragment's first byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FragmentFlags {
+    /// Whether the compile log's model starts afresh with this fragment.
+    pub starts_segment: bool,
+    /// Whether the fragment completes a block, which can then be decoded.
+    pub ends_block: bool,
+}
+
+impl FragmentFlags {
+    pub const NONE: Self = Self { starts_segment: false, ends_block: false };
+    const STARTS_SEGMENT: u8 = 0b01;
+    const ENDS_BLOCK: u8 = 0b10;
+    const ALL: u8 = Self::STARTS_SEGMENT | Self::ENDS_BLOCK;
+
+    /// Reads the flags from the low two bits.
+    pub fn from_bits(bits: u8) -> Self {
+        Self {
+            starts_segment: bits & Self::STARTS_SEGMENT != 0,
+            ends_block: bits & Self::ENDS_BLOCK != 0,
+        }
+    }
+
+    pub fn bits(self) -> u8 {
+        let bit = |set: bool, bit: u8| if set { bit } else { 0 };
+        bit(self.starts_segment, Self::STARTS_SEGMENT) | bit(self.ends_block, Self::ENDS_BLOCK)
+    }
+}
+
+/// One frame's share of the coded compile log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fragment<'a> {
+    /// Its position among the session's fragments, from 0.
+    pub number: u32,
+    pub flags: FragmentFlags,
+    pub bytes: &'a [u8],
+}
+
+impl Fragment<'_> {
+    /// Writes all that comes before the bytes. The length of this head does not depend on the flags.
+    pub fn write_head(&self, out: &mut impl Put) {
+        out.put(FRAGMENT | self.flags.bits());
+        out.put_varint(self.number.into());
+    }
+}
+
+/// One row of parity over a group of consecutive fragments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ParityRow<'a> {
+    /// The number of the group's first fragment.
+    pub first: u32,
+    /// How many fragments the group has.
+    pub count: u8,
+    /// Which of the group's rows this is, from 0.
+    pub row: u8,
+    pub sum: &'a [u8],
+}
+
+impl ParityRow<'_> {
+    pub fn write(&self, out: &mut impl Put) {
+        out.put(PARITY);
+        out.put_varint(self.first.into());
+        out.put_all(&[self.count, self.row]);
+        out.put_all(self.sum);
+    }
+}
+
+/// Writes a floor packet, which names the lowest spool number that the sender may still send.
+pub fn write_floor(floor: u64, out: &mut impl Put) {
+    out.put(FLOOR);
+    out.put_varint(floor);
+}
+
+/// The content of a frame that has passed its check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Packet<'a> {
     Catalog(Catalog<'a>),
     Keyframe(Piece<'a>),
     Record(Piece<'a>),
+    /// The head of a sample packet, and its range-coded payload.
     Samples(SampleHead, &'a [u8]),
-    /// A stretch of the compile log.
-    Fragment {
-        number: u32,
-        flags: u8,
-        bytes: &'a [u8],
-    },
-    /// One parity row over the `count` fragments from `first` on.
-    Parity {
-        first: u32,
-        count: u8,
-        row: u8,
-        bytes: &'a [u8],
-    },
+    Fragment(Fragment<'a>),
+    Parity(ParityRow<'a>),
     /// The lowest spool number that the sender may still send.
     Floor(u64),
+    /// A kind from a later version.
     Unknown,
 }
 
@@ -95,13 +159,17 @@ impl<'a> Packet<'a> {
             CATALOG => Self::Catalog(Catalog::parse(packet)?),
             KEYFRAME => Self::Keyframe(Piece::read(reader)?),
             RECORD => Self::Record(Piece::read(reader)?),
-            kind if kind & !FRAGMENT_FLAGS == FRAGMENT => {
+            kind if kind & !FragmentFlags::ALL == FRAGMENT => {
                 let number = reader.narrow()?;
-                Self::Fragment { number, flags: kind & FRAGMENT_FLAGS, bytes: reader.0 }
+                Self::Fragment(Fragment {
+                    number,
+                    flags: FragmentFlags::from_bits(kind),
+                    bytes: reader.0,
+                })
             }
             PARITY => {
                 let (first, [count, row]) = (reader.narrow()?, reader.array()?);
-                Self::Parity { first, count, row, bytes: reader.0 }
+                Self::Parity(ParityRow { first, count, row, sum: reader.0 })
             }
             FLOOR => Self::Floor(reader.varint()?),
             SAMPLES.. => SampleHead::parse(packet).map(|(head, rest)| Self::Samples(head, rest))?,
@@ -109,7 +177,7 @@ impl<'a> Packet<'a> {
         })
     }
 
-    /// `epoch` is the one under which the frame passed its check.
+    /// What the packet carries. `epoch` is the one under which its frame passed the check.
     pub fn role(&self, epoch: Epoch) -> Role {
         match *self {
             Self::Catalog(_) => Role::Catalog,
@@ -118,10 +186,10 @@ impl<'a> Packet<'a> {
                 Role::Record { index: piece.id, part: piece.part, last: piece.last }
             }
             Self::Samples(..) => Role::Samples { epoch: epoch.0 },
-            Self::Fragment { number, flags, .. } => {
-                Role::Fragment { number, starts_segment: flags & STARTS_SEGMENT != 0 }
+            Self::Fragment(Fragment { number, flags, .. }) => {
+                Role::Fragment { number, starts_segment: flags.starts_segment }
             }
-            Self::Parity { .. } => Role::Parity,
+            Self::Parity(_) => Role::Parity,
             Self::Floor(floor) => Role::Floor(floor),
             Self::Unknown => Role::Unknown,
         }

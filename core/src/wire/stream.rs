@@ -4,7 +4,7 @@ use embedded_io::{Error as _, ErrorKind, Write};
 
 use crate::frame::{Frame, FrameSink};
 
-/// Most bytes behind one COBS code.
+/// The most bytes that follow one COBS code.
 const MAX_RUN: usize = 254;
 
 /// Writes frames to a blocking byte stream, such as a UART.
@@ -32,9 +32,9 @@ impl<W: Write> StreamWriter<W> {
     }
 
     /// Writes one frame.
-    ///
-    /// The `cobs` crate would need a second buffer of a frame's size, which the RAM budget lacks.
     pub fn write_frame(&mut self, mut frame: &[u8]) -> Result<(), ErrorKind> {
+        // The `cobs` crate cannot stream: it fills in each code after the run that the code leads, so
+        // it needs a second buffer of the frame's size. Here each run is written from where it lies.
         if !core::mem::take(&mut self.delimited) {
             self.write(&[0])?;
         }
@@ -54,7 +54,8 @@ impl<W: Write> StreamWriter<W> {
         Ok(())
     }
 
-    /// `Write::write_all` would link a panic.
+    /// Writes all the bytes. `Write::write_all` would do the same, but panics if the writer takes
+    /// none.
     fn write(&mut self, mut bytes: &[u8]) -> Result<(), ErrorKind> {
         while !bytes.is_empty() {
             match self.writer.write(bytes).map_err(|error| error.kind())? {
@@ -101,7 +102,7 @@ impl<const N: usize> FrameQueue<N> {
         Self(StreamWriter::new(Pending(heapless::Deque::new())))
     }
 
-    /// The next bytes to write: empty only if the queue is.
+    /// The next bytes to write. The slice is empty only if the queue is.
     pub fn front(&self) -> &[u8] {
         self.0.writer.0.as_slices().0
     }

@@ -8,7 +8,7 @@
 
 use core::hint::black_box;
 
-use emberwire_core::{Config, Device, Error, Millis, Origin, Sender, SessionId, Stream};
+use emberwire_core::{Config, Device, Error, Millis, Origin, Sender, SessionId, StreamWriter};
 use emberwire_firmware::board::{self, Board, Uart};
 #[cfg(feature = "measure")]
 use emberwire_firmware::measure::{Stopwatch, peak_ram};
@@ -19,15 +19,14 @@ const FRAME: usize = 64;
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
-    static mut DEVICE: Device<Sensors, 6, FRAME> = Device::new(Sensors);
     let Some(board) = Board::take() else { board::exit(false) };
     #[cfg(not(feature = "measure"))]
-    board::exit(run(board.uart0, DEVICE, |send| send()).is_ok());
+    board::exit(run(board.uart0, |send| send()).is_ok());
     #[cfg(feature = "measure")]
     {
         let Board { uart0, mut uart1, timer } = board;
         let (stopwatch, mut ticks) = (Stopwatch::new(timer), 0);
-        let sent = run(uart0, DEVICE, |send| stopwatch.time(&mut ticks, send));
+        let sent = run(uart0, |send| stopwatch.time(&mut ticks, send));
         for figure in [SAMPLES, ticks, peak_ram()] {
             uart1.send(&figure.to_le_bytes());
         }
@@ -37,15 +36,12 @@ fn main() -> ! {
 
 type Sent = Result<(), Error>;
 
-#[inline(always)]
-fn run(
-    uart: Uart,
-    device: &mut Device<Sensors, 6, FRAME>,
-    mut timed: impl FnMut(&mut dyn FnMut() -> Sent) -> Sent,
-) -> Sent {
-    let link = &mut Stream::new(uart);
-    let config = Config::new(Origin::new("mps2", SessionId(black_box(1))));
+/// Sends the workload. Each sample is sent from within `timed`.
+fn run(uart: Uart, mut timed: impl FnMut(&mut dyn FnMut() -> Sent) -> Sent) -> Sent {
+    let link = &mut StreamWriter::new(uart);
+    let config = Config::new(Origin::new("mps2", SessionId(black_box(1)))).sparse_learning();
     let Ok(mut sender) = Sender::<FRAME>::new(&config) else { board::exit(false) };
+    let device = &mut Device::<_, 6, FRAME>::new(Sensors);
     let (mut workload, mut now) = (Workload::START, Millis(0));
     for _ in 0..SAMPLES {
         let values = workload.read();
@@ -66,7 +62,7 @@ fn compile(
     sender: &mut Sender<FRAME>,
     workload: &mut Workload,
     now: Millis,
-    link: &mut Stream<Uart>,
+    link: &mut StreamWriter<Uart>,
 ) -> Result<(), Error> {
     use emberwire_core::CompileLog;
     /// A pass `dce` with the metric `depth` = 1, and the module name `net`.
@@ -85,7 +81,7 @@ fn compile(
     sender.flush_log(log, now, link)
 }
 
-/// Calls a function that does not exist. So the program links only if it has no way to panic.
+/// Calls a function that does not exist, so the program links only if it has no way to panic.
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     unsafe extern "C" {

@@ -4,7 +4,8 @@
 
 use emberwire_core::record::Event;
 use emberwire_core::{
-    CompileLog, Config, Device, Error, Millis, Origin, Record, Sender, SessionId, Sink, Stream,
+    CompileLog, Config, Device, Error, FrameSink, Millis, Origin, Record, Sender, SessionId,
+    StreamWriter,
 };
 use emberwire_firmware::board::{self, Board, Uart};
 use emberwire_firmware::logs;
@@ -24,7 +25,7 @@ fn main() -> ! {
 
 fn run(mut uart: Uart, log: &mut CompileLog) -> Result<(), Error> {
     uart.send(b"emberwire demo: booting\r\n");
-    let link = &mut Stream::new(uart);
+    let link = &mut StreamWriter::new(uart);
     let mut sender = Sender::new(&Config::new(Origin::new("mps2", SESSION)).batch(10))?;
     let mut device = Device::<_, 6>::new(Sensors);
     let (mut workload, mut now) = (Workload::START, Millis(0));
@@ -55,7 +56,7 @@ fn run(mut uart: Uart, log: &mut CompileLog) -> Result<(), Error> {
     sender.close(now, link)
 }
 
-fn send_logs(sender: &mut Sender, now: Millis, link: &mut dyn Sink) -> Result<(), Error> {
+fn send_logs(sender: &mut Sender, now: Millis, link: &mut dyn FrameSink) -> Result<(), Error> {
     core::iter::from_fn(logs::next)
         .try_for_each(|line| sender.record(now, now, &Record::Event(Event::log(&line)), link))
 }

@@ -1,63 +1,62 @@
 //! The adaptive parts from which the compile-log models are built.
 //!
-//! All zeros is each one's starting state. So a model is reset with a fill, and costs no flash.
+//! The starting state of each part is all zeros, so a `static` compile log takes no flash.
 
 use super::magnitude::Magnitude;
-use crate::coder::{Adaptive, Chance, Coder};
+use crate::coder::{BitModel, Coder, Probability};
 use crate::zigzag::{unzigzag, zigzag};
 
-/// The slowest rate of adaptation, for odds that are nearly constant.
+/// The slowest rate of adaptation for a probability that is nearly constant.
 pub(super) const STEADY: u32 = 7;
-/// The same for odds that drift.
+/// The slowest rate of adaptation for a probability that drifts.
 pub(super) const LIVELY: u32 = 5;
 
-/// Odds that learn fast from their first bits and then settle.
+/// A bit model that adapts fast to its first bits, and then ever more slowly.
 ///
-/// The top 13 bits hold the chance, with the highest flipped. The low 3 hold the rate so far.
+/// The top 13 bits hold the probability, with the highest bit flipped so that zero means even. The
+/// low 3 bits count the bits that were seen, up to 7.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Settling(u16);
+pub(super) struct SettlingBit(u16);
 
-impl Settling {
+impl SettlingBit {
     pub const NEW: Self = Self(0);
 }
 
-impl Adaptive for Settling {
-    #[inline]
-    fn chance(&self) -> Chance {
-        Chance::from((self.0 ^ 0x8000) >> 4) | 1
+impl BitModel for SettlingBit {
+    fn probability(&self) -> Probability {
+        Probability::from((self.0 ^ 0x8000) >> 4) | 1
     }
 
-    #[inline]
     fn observe(&mut self, bit: bool, slowest: u32, _encoding: bool) {
         /// The rate for each of the first bits: about one over the number seen.
         const RATES: [u8; 8] = [2, 2, 2, 3, 3, 3, 4, 7];
-        let (seen, chance) = (self.0 & 7, u32::from(self.0 ^ 0x8000) >> 3);
+        let (seen, probability) = (self.0 & 7, u32::from(self.0 ^ 0x8000) >> 3);
         let rate = u32::from(RATES[usize::from(seen)]).min(slowest);
         let round = (1 << rate) - 1;
-        let chance = if bit {
-            chance + ((0x1FFF - chance + round) >> rate)
+        let probability = if bit {
+            probability + ((0x1FFF - probability + round) >> rate)
         } else {
-            chance - ((chance + round) >> rate)
+            probability - ((probability + round) >> rate)
         };
-        self.0 = ((chance as u16) << 3 ^ 0x8000) | (seen + 1).min(7);
+        self.0 = ((probability as u16) << 3 ^ 0x8000) | (seen + 1).min(7);
     }
 }
 
-/// A model for any signed number, which notices multiples of a thousand.
+/// A model for any signed number. Multiples of a thousand cost less than others.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Number {
-    zero: Settling,
-    negative: Settling,
-    thousands: Settling,
-    size: Magnitude<Settling>,
+    zero: SettlingBit,
+    negative: SettlingBit,
+    thousands: SettlingBit,
+    size: Magnitude<SettlingBit>,
 }
 
 impl Number {
     pub const NEW: Self = Self {
-        zero: Settling::NEW,
-        negative: Settling::NEW,
-        thousands: Settling::NEW,
-        size: Magnitude { centre: 0, odds: [Settling::NEW; 3] },
+        zero: SettlingBit::NEW,
+        negative: SettlingBit::NEW,
+        thousands: SettlingBit::NEW,
+        size: Magnitude { centre: 0, models: [SettlingBit::NEW; 3] },
     };
 
     pub fn code(&mut self, coder: &mut impl Coder, value: i64) -> i64 {
