@@ -58,6 +58,9 @@
 // The wire module names every kind of packet, whichever features handle them.
 #![cfg_attr(not(all(feature = "parity", feature = "ack", feature = "seal")), allow(dead_code))]
 
+#[cfg(test)]
+extern crate std;
+
 mod coder;
 #[cfg(feature = "compile")]
 mod compile;
@@ -73,6 +76,8 @@ pub mod receive;
 pub mod record;
 mod sample;
 mod send;
+#[cfg(test)]
+mod testing;
 mod time;
 mod value;
 mod wire;

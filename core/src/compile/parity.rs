@@ -83,3 +83,30 @@ pub(crate) fn solve<B: core::ops::DerefMut<Target = [u8]>>(rows: &mut [(u8, B)],
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hex_literal::hex;
+
+    use super::*;
+    const FRAGMENT: Fragment<'_> = Fragment {
+        number: 0,
+        flags: FragmentFlags { starts_segment: true, ends_block: true },
+        bytes: &hex!("001af08b58e6b6708e67b7af0c"),
+    };
+
+    #[test]
+    fn each_row_has_its_bytes_and_restores_the_fragment() {
+        for (row, bytes) in [
+            (0, hex!("ab00004365f4fb92b1648388aadfb4")),
+            (1, hex!("ca00001b8a331746cbdf2a479f2cd7")),
+        ] {
+            let mut sum = [0; 15];
+            add_to_row(&mut sum, row, 0, &FRAGMENT);
+            assert_eq!(sum, bytes);
+            let mut rows = [(row, bytes.to_vec())];
+            solve(&mut rows, &[0]);
+            assert_eq!(unpack(0, &rows[0].1), Some(FRAGMENT));
+        }
+    }
+}

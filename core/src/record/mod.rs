@@ -219,3 +219,79 @@ pub(crate) fn size(value: &impl Serialize) -> usize {
     postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default())
         .unwrap_or(usize::MAX)
 }
+
+#[cfg(test)]
+mod tests {
+    use hex_literal::hex;
+
+    use super::*;
+    /// Records have no `PartialEq`, so what was read is written again, and the caller checks its lists.
+    fn assert_bytes<'a>(record: Record<'_>, bytes: &'a [u8]) -> Record<'a> {
+        assert_eq!(postcard::to_slice(&record, &mut [0; 64]).unwrap(), bytes);
+        let read: Record<'a> = postcard::from_bytes(bytes).unwrap();
+        assert_eq!(postcard::to_slice(&read, &mut [0; 64]).unwrap(), bytes);
+        read
+    }
+
+    #[test]
+    fn an_event_has_its_bytes() {
+        let event = Event::new(EventKind::NOTICE, "test", "hot");
+        let bytes = hex!("00 00 00 0474657374 03686f74 00");
+        let Record::Event(read) = assert_bytes(Record::Event(event), &bytes) else { panic!() };
+        assert_eq!((read.name, read.message), ("test", "hot"));
+    }
+
+    #[test]
+    fn an_inventory_has_its_bytes() {
+        let memory = Some((1024, Some((0, "ok"))));
+        let devices = [DeviceInfo { address: "a", name: "A770", index: Some(2), memory }];
+        let inventory = Inventory {
+            versions: [("os", "1")][..].into(),
+            devices: devices[..].into(),
+            indices: Some(([2, 300][..].into(), None)),
+        };
+        let bytes = hex!("01 06 05 026f73 0131" "12 11 0161 0441373730 0102 01 8008 01 00 026f6b" "01 05 0102 02ac02 00");
+        let Record::Inventory(read) = assert_bytes(Record::Inventory(inventory), &bytes) else {
+            panic!()
+        };
+        assert!(read.versions.iter().eq([("os", "1")]));
+        assert!(read.devices.iter().map(|it| (it.name, it.memory)).eq([("A770", memory)]));
+        assert!(read.indices.unwrap().0.iter().eq([2, 300]));
+    }
+
+    #[test]
+    fn an_inference_has_its_bytes() {
+        let operators = [Operator { name: "add", calls: 2, nanos: 300 }];
+        let inference = Inference {
+            device: "a",
+            model: "net",
+            runs: 20,
+            latency: Some([1, 2, 3, 4, 500]),
+            operators: operators[..].into(),
+            verdict: Verdict::MISMATCH,
+            max_error: 0.5,
+        };
+        let bytes =
+            hex!("02 0161 036e6574 14 01 01020304f403 08 07 03616464 02 ac02 02 000000000000e03f");
+        let Record::Inference(read) = assert_bytes(Record::Inference(inference), &bytes) else {
+            panic!()
+        };
+        assert!(
+            read.operators.iter().map(|it| (it.name, it.calls, it.nanos)).eq([("add", 2, 300)])
+        );
+    }
+
+    #[test]
+    fn a_loss_has_its_bytes() {
+        let loss = Loss {
+            device: "a",
+            cause: LossCause::SPOOL_FULL,
+            records: 300,
+            span: Some(1000),
+            detail: "old",
+        };
+        let bytes = hex!("03 0161 02 ac02 01d00f 036f6c64");
+        let Record::Loss(read) = assert_bytes(Record::Loss(loss), &bytes) else { panic!() };
+        assert_eq!((read.records, read.span), (300, Some(1000)));
+    }
+}

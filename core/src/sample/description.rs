@@ -162,3 +162,30 @@ impl<'a> Iterator for Metrics<'a> {
         (name.len().max(unit.len()) <= MAX_NAME).then_some(Metric { id, name, unit, decimals })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hex_literal::hex;
+
+    use super::*;
+    use crate::testing::written;
+
+    fn assert_bytes(schema: Schema<'_>, bytes: &[u8]) {
+        assert_eq!(written(|out| write_description(&schema, schema.metrics.len(), out)), bytes);
+        let (description, count) = Description::read(&mut Reader(bytes)).unwrap();
+        assert_eq!((&*description.address(), count), (schema.address, schema.metrics.len()));
+        assert!(description.metrics().eq(schema.metrics.iter().copied()));
+    }
+
+    #[test]
+    fn a_pci_device_has_its_bytes() {
+        let metrics = &[Metric::TEMPERATURE_GPU, Metric::custom("fan", "rpm", 0)];
+        let bytes = hex!("ff 8060 02 13 00 0366616e 0372706d");
+        assert_bytes(Schema { address: "0000:03:00.0", metrics }, &bytes);
+    }
+
+    #[test]
+    fn a_named_device_has_its_bytes() {
+        assert_bytes(Schema { address: "box", metrics: &[Metric::POWER] }, &hex!("03626f78 01 23"));
+    }
+}

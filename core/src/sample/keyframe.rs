@@ -181,3 +181,69 @@ impl ChannelKey {
         Some(Self { base, step: Step::new(step), predictor, trend, residual, on_grid })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hex_literal::hex;
+
+    use super::*;
+    use crate::testing::written;
+
+    const FIRST: Keyframe = Keyframe {
+        stride: 3,
+        timing: ResidualKey { first: 0x83, later: [0x88, 0x83, 0x02] },
+        ..Keyframe::NEW
+    };
+
+    #[test]
+    fn keyframes_have_their_bytes() {
+        let quiet = Keyframe {
+            first_index: 300,
+            at: Millis(2500),
+            period: 1000,
+            stride: 1,
+            timing: ResidualKey::QUIET,
+        };
+        for (key, bytes) in
+            [(FIRST, &hex!("00 00 00 06 83888302")[..]), (quiet, &hex!("ac02 8827 d00f 03"))]
+        {
+            assert_eq!(written(|out| key.write(out)), bytes);
+            assert_eq!(Keyframe::read(&mut Reader(bytes)), Some(key));
+        }
+    }
+
+    #[test]
+    fn channel_keys_have_their_bytes() {
+        let quiet = ChannelKey { residual: ResidualKey::QUIET, ..ChannelKey::NEW };
+        let counter = ChannelKey {
+            predictor: Predictor::Trend,
+            trend: -1,
+            step: Step::new(500),
+            on_grid: 9,
+            ..quiet
+        };
+        let cases: [(ChannelKey, &[u8]); 5] = [
+            (
+                ChannelKey { base: Value::Scaled(41_250), residual: FIRST.timing, ..quiet },
+                &hex!("04 c48405 83888302"),
+            ),
+            (
+                ChannelKey { base: Value::Scaled(2_000), step: Step::new(16_000), ..quiet },
+                &hex!("c6 04"),
+            ),
+            (
+                ChannelKey { base: Value::Float(0.5f64.to_bits()), ..quiet },
+                &hex!("85 000000000000e03f"),
+            ),
+            (
+                ChannelKey { base: Value::Absent(crate::value::Absence::NoPermission), ..quiet },
+                &hex!("82"),
+            ),
+            (ChannelKey { base: Value::Scaled(1), ..counter }, &hex!("fc 02 c93e 01")),
+        ];
+        for (key, bytes) in cases {
+            assert_eq!(written(|out| key.write(&FIRST, out)), bytes);
+            assert_eq!(ChannelKey::read(&FIRST, &mut Reader(bytes)), Some(key));
+        }
+    }
+}

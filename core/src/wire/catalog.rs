@@ -111,3 +111,56 @@ impl<'a> Catalog<'a> {
         Some(Self { origin, now, anchor, counts, closed: flags & flag::CLOSED != 0 })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hex_literal::hex;
+
+    use super::*;
+    use crate::testing::{BOX, written};
+
+    const OPENING: Catalog<'_> = Catalog {
+        origin: BOX,
+        now: Millis(0),
+        anchor: None,
+        counts: Counts { samples: 0, records: 0, compilations: 0 },
+        closed: false,
+    };
+
+    fn assert_bytes(catalog: Catalog<'_>, after_names: &[u8]) {
+        let bytes = [&hex!("01 01 0100000000000000 03626f78"), after_names].concat();
+        assert_eq!(written(|out| catalog.write(out)), bytes);
+        assert_eq!(Catalog::parse(&bytes), Some(catalog));
+        assert_eq!(Catalog::parse(&bytes[..bytes.len() - 1]), None);
+    }
+
+    #[test]
+    fn a_closing_catalog_has_its_bytes() {
+        let anchor = Some(Anchor { unix_at_zero: 0, clock: Clock::Synced });
+        let counts = Counts { samples: 3, records: 1, compilations: 1 };
+        let catalog = Catalog { now: Millis(3000), anchor, counts, closed: true, ..OPENING };
+        assert_bytes(catalog, &hex!("0b f02e 00 03 01 01"));
+    }
+
+    #[test]
+    fn a_spooled_catalog_has_its_bytes() {
+        let origin = BOX.spooled(SpoolId { generation: 0x0807_0605_0403_0201, boot: 300 });
+        let anchor = Some(Anchor { unix_at_zero: 1000, clock: Clock::Unsynced });
+        let catalog = Catalog { origin, now: Millis(-1), anchor, ..OPENING };
+        assert_bytes(catalog, &hex!("06 01 d00f 0102030405060708 ac02 00 00 00"));
+    }
+
+    #[test]
+    fn the_longest_catalog_has_the_stated_length() {
+        let node = "n".repeat(MAX_NAME);
+        let catalog = Catalog {
+            origin: Origin::new(&node, SessionId(1))
+                .spooled(SpoolId { generation: 1, boot: u32::MAX }),
+            now: Millis(-Catalog::TIME_RANGE),
+            anchor: Some(Anchor { unix_at_zero: i64::MIN, clock: Clock::Synced }),
+            counts: Counts { samples: u32::MAX, records: u32::MAX, compilations: u32::MAX },
+            closed: true,
+        };
+        assert_eq!(written(|out| catalog.write(out)).len(), Catalog::MAX_LEN);
+    }
+}

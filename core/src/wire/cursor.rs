@@ -121,3 +121,45 @@ impl<'a> Reader<'a> {
         core::str::from_utf8(self.bytes()?).ok()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hex_literal::hex;
+
+    use super::*;
+    #[test]
+    fn varints_have_their_bytes() {
+        let cases: [(u64, &[u8]); 5] = [
+            (0, &hex!("00")),
+            (127, &hex!("7f")),
+            (128, &hex!("8001")),
+            (300, &hex!("ac02")),
+            (u64::MAX, &hex!("ffffffffffffffffff01")),
+        ];
+        for (value, bytes) in cases {
+            let mut out = std::vec::Vec::new();
+            out.put_varint(value);
+            assert_eq!(out, bytes);
+            assert_eq!(Reader(bytes).varint(), Some(value));
+        }
+    }
+
+    #[test]
+    fn signed_numbers_and_strings_have_their_bytes() {
+        let bytes = hex!("01 02 8827 03626f78");
+        let mut out = std::vec::Vec::new();
+        [-1, 1, 2500].into_iter().for_each(|value| out.put_signed(value));
+        out.put_str("box");
+        assert_eq!(out, bytes);
+        let mut reader = Reader(&bytes);
+        assert_eq!([(); 3].map(|()| reader.signed()), [Some(-1), Some(1), Some(2500)]);
+        assert_eq!(reader.str(), Some("box"));
+    }
+
+    #[test]
+    fn a_padded_overflowing_or_truncated_varint_is_refused() {
+        for bytes in [&hex!("8000")[..], &hex!("ffffffffffffffffff02"), &hex!("80"), &[]] {
+            assert_eq!(Reader(bytes).varint(), None, "{bytes:02x?}");
+        }
+    }
+}

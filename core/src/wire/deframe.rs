@@ -207,3 +207,31 @@ fn report_text_runs(bytes: &[u8], found: &mut impl FnMut(Scan<'_>) -> bool) -> u
     }
     junk
 }
+
+#[cfg(test)]
+mod tests {
+    use hex_literal::hex;
+
+    use super::*;
+    #[test]
+    fn a_frame_is_found_after_text_however_the_stream_is_cut() {
+        let frame = hex!("01 01 0100000000000000 03626f78 03 00 00 000000 9e36c2bd");
+        let coded = hex!("04010101 01 01 01 01 01 01 0603626f7803 01 01 01 01 059e36c2bd 00");
+        let stream = [b"booting the box\r\n", &coded[..]].concat();
+        for size in 1..=stream.len() {
+            let (mut deframer, mut frames, mut text) =
+                (Deframer::new(), 0, std::string::String::new());
+            for chunk in stream.chunks(size) {
+                deframer.feed(chunk, |scan| {
+                    match scan {
+                        Scan::Frame(found) if found == frame => frames += 1,
+                        Scan::Text(found) => text.push_str(found),
+                        _ => {}
+                    }
+                    scan == Scan::Frame(&frame) || scan == Scan::Probe(&frame)
+                });
+            }
+            assert_eq!((frames, &*text), (1, "booting the box\r\n"), "chunks of {size}");
+        }
+    }
+}

@@ -166,3 +166,53 @@ impl<'a> Envelope<'a> {
         Some(CrcMask(crc32c(self.covered) ^ crc))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hex_literal::hex;
+
+    use super::*;
+    const TAG: SessionTag = SessionTag(0x2D89_5D15);
+
+    #[test]
+    fn headers_have_their_bytes() {
+        for (sealed, counter, bytes) in [
+            (false, 2, hex!("40000002 155d892d")),
+            (true, 2, hex!("60000002 155d892d")),
+            (false, MAX_COUNTER, hex!("5fffffff 155d892d")),
+        ] {
+            let (header, mut out) = (Header { sealed, counter, tag: TAG }, [0; HEADER_LEN]);
+            header.write(&mut out);
+            assert_eq!(out, bytes);
+            assert_eq!(Header::parse(&bytes), Ok(Some(header)));
+        }
+    }
+
+    #[test]
+    fn each_form_is_taken_apart_at_its_own_boundaries() {
+        let cases: [(Form, &[u8], &[u8]); 3] = [
+            (Form::Bare, &[], &hex!("f64c9728")),
+            (Form::Tagged, &hex!("40000002 155d892d"), &hex!("199147c4")),
+            (Form::Sealed, &hex!("60000002 155d892d"), &hex!("b33151ad3af24c8d8323f4562c0d5d69")),
+        ];
+        for (form, header, check) in cases {
+            let packet = hex!("80 f681f7f5307f50c4");
+            let frame = [header, &packet, check].concat();
+            let envelope = Envelope::parse(&frame).unwrap();
+            assert_eq!(
+                (envelope.form, envelope.packet, envelope.check),
+                (form, &packet[..], check)
+            );
+            assert_eq!(peek_tag(&frame), (form != Form::Bare).then_some(TAG));
+        }
+    }
+
+    #[test]
+    fn a_frame_without_room_for_a_packet_is_refused() {
+        let error = |frame: &[u8]| Envelope::parse(frame).err();
+        assert_eq!(error(&hex!("800102")), Some(EnvelopeError::Truncated));
+        assert_eq!(error(&hex!("40000002 155d")), Some(EnvelopeError::Truncated));
+        assert_eq!(error(&hex!("60000002 155d892d 80 199147c4")), Some(EnvelopeError::Truncated));
+        assert_eq!(error(&hex!("40000002 155d892d 199147c4")), Some(EnvelopeError::EmptyPacket));
+    }
+}

@@ -206,3 +206,68 @@ pub fn clear_len(packet: &[u8]) -> Option<usize> {
     };
     Some(packet.len() - rest.len())
 }
+
+#[cfg(test)]
+mod tests {
+    use hex_literal::hex;
+
+    use super::*;
+    use crate::testing::written;
+
+    #[test]
+    fn sample_heads_have_their_bytes() {
+        for (device, slot, bytes) in
+            [(0, 0, &hex!("80")[..]), (0, 62, &hex!("be")), (7, 5, &hex!("c5 07"))]
+        {
+            let head = SampleHead { device, slot };
+            assert_eq!(written(|out| head.write(out)), bytes);
+            assert_eq!(Packet::parse(bytes), Some(Packet::Samples(head, &[])));
+        }
+    }
+
+    #[test]
+    fn piece_heads_have_their_bytes() {
+        let whole = Piece { id: 1, part: 0, last: true, bytes: &[] };
+        assert_eq!(written(|out| whole.write_head(KEYFRAME, out)), hex!("02 01 01"));
+        assert_eq!(Packet::parse(&hex!("02 01 01")), Some(Packet::Keyframe(whole)));
+        let middle = Piece { id: 300, part: 64, last: false, bytes: &[] };
+        assert_eq!(written(|out| middle.write_head(RECORD, out)), hex!("03 ac02 8001"));
+        assert_eq!(Packet::parse(&hex!("03 ac02 8001")), Some(Packet::Record(middle)));
+    }
+
+    #[test]
+    fn fragment_heads_have_their_bytes() {
+        for (starts_segment, ends_block, bytes) in [
+            (false, false, hex!("04 ac02")),
+            (true, false, hex!("05 ac02")),
+            (false, true, hex!("06 ac02")),
+        ] {
+            let flags = FragmentFlags { starts_segment, ends_block };
+            let fragment = Fragment { number: 300, flags, bytes: &[] };
+            assert_eq!(written(|out| fragment.write_head(out)), bytes);
+            assert_eq!(Packet::parse(&bytes), Some(Packet::Fragment(fragment)));
+        }
+    }
+
+    #[test]
+    fn a_parity_row_has_its_bytes() {
+        let row = ParityRow { first: 300, count: 4, row: 1, sum: &hex!("ca00") };
+        assert_eq!(written(|out| row.write(out)), hex!("08 ac02 04 01 ca00"));
+        assert_eq!(Packet::parse(&hex!("08 ac02 04 01 ca00")), Some(Packet::Parity(row)));
+    }
+
+    #[test]
+    fn a_floor_has_its_bytes() {
+        assert_eq!(written(|out| write_floor(300, out)), hex!("09 ac02"));
+        assert_eq!(Packet::parse(&hex!("09 ac02")), Some(Packet::Floor(300)));
+    }
+
+    #[test]
+    fn a_reserved_kind_is_unknown_and_a_truncated_head_is_malformed() {
+        assert_eq!(Packet::parse(&hex!("3f 00")), Some(Packet::Unknown));
+        for bytes in [&hex!("c5")[..], &hex!("02 01"), &hex!("04"), &hex!("08 00 01"), &hex!("09")]
+        {
+            assert_eq!(Packet::parse(bytes), None, "{bytes:02x?}");
+        }
+    }
+}

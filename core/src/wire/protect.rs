@@ -95,3 +95,56 @@ impl FrameProtector {
             && (envelope.kind != kind::CATALOG || names_this_session())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hex_literal::hex;
+
+    use super::*;
+    use crate::testing::BOX;
+
+    const PACKET: [u8; 9] = hex!("80 f681f7f5307f50c4");
+
+    /// Checks that the packet becomes `frame`, and that only the undamaged frame gives it back.
+    fn assert_protects(protector: &FrameProtector, frame: &[u8]) {
+        let mut ours = std::vec![0; frame.len()];
+        ours[protector.form.header_len()..][..PACKET.len()].copy_from_slice(&PACKET);
+        protector.protect(&mut ours, 2, Epoch(1));
+        assert_eq!(ours, frame);
+
+        let open = |frame: &[u8], epoch| {
+            let (envelope, mut scratch) = (Envelope::parse(frame).ok()?, [0; 64]);
+            let passes = protector.verify(&envelope, envelope.crc_mask(), epoch, &mut scratch);
+            passes.then(|| envelope.plain_packet(&scratch).to_vec())
+        };
+        assert_eq!(open(frame, Epoch(1)), Some(PACKET.to_vec()));
+        assert_eq!(open(frame, Epoch(2)), None);
+        for bit in 0..8 * frame.len() {
+            let mut damaged = frame.to_vec();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            assert_eq!(open(&damaged, Epoch(1)), None, "bit {bit}");
+        }
+    }
+
+    #[test]
+    fn a_bare_frame_has_its_bytes() {
+        assert_protects(
+            &FrameProtector::new(&BOX, Form::Bare),
+            &hex!("80 f681f7f5307f50c4 f64c9728"),
+        );
+    }
+
+    #[test]
+    fn a_tagged_frame_has_its_bytes() {
+        let frame = hex!("40000002 155d892d 80 f681f7f5307f50c4 199147c4");
+        assert_protects(&FrameProtector::new(&BOX, Form::Tagged), &frame);
+    }
+
+    #[test]
+    #[cfg(feature = "seal")]
+    fn a_sealed_frame_has_its_bytes() {
+        let key = crate::wire::seal::FleetKey::from_bytes([7; 32]).for_node("box");
+        let frame = hex!("60000002 155d892d 80 940c3bb2233f69c2 b33151ad3af24c8d8323f4562c0d5d69");
+        assert_protects(&FrameProtector::sealed(&BOX, &key), &frame);
+    }
+}

@@ -136,3 +136,33 @@ fn nonce(counter: u32, epoch: Epoch) -> [u8; 12] {
     nonce[4..8].copy_from_slice(&epoch.0.to_le_bytes());
     nonce
 }
+
+#[cfg(test)]
+mod tests {
+    use hex_literal::hex;
+
+    use super::*;
+    const NODE_KEY: [u8; 32] =
+        hex!("e8f945d77a8fa364bb7e2a507c34e6809b10d392f7b704370521249760cc142b");
+
+    #[test]
+    fn a_node_key_has_its_bytes() {
+        assert_eq!(FleetKey::from_bytes([7; 32]).for_node("box").as_bytes(), &NODE_KEY);
+    }
+
+    #[test]
+    fn a_sealed_catalog_keeps_its_names_clear() {
+        let clear = hex!("60000000 155d892d 01 01 0100000000000000 03626f78");
+        let plain = [&clear[..], &hex!("04 00 0102030405060708 ac02 000000")].concat();
+        let secret = hex!("a5bd730346a033a3377c76ef081176 2515549985fc7876f026a8e22ed3ca0f");
+        let sealed = [&clear[..], &secret].concat();
+        let keys = NodeKey::from_bytes(NODE_KEY).for_session(SessionId(1));
+
+        let mut frame = [&plain[..], &[0; MAC_LEN]].concat();
+        keys.seal(&mut frame, 0, Epoch::NONE);
+        assert_eq!(frame, sealed);
+        let mut scratch = std::vec![0; plain.len()];
+        keys.open(&Envelope::parse(&sealed).unwrap(), Epoch::NONE, &mut scratch).unwrap();
+        assert_eq!(scratch, plain);
+    }
+}

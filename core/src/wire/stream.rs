@@ -147,7 +147,18 @@ impl<const N: usize> FrameSink for FrameQueue<N> {
 
 #[cfg(test)]
 mod tests {
+    use hex_literal::hex;
+
     use super::*;
+
+    #[test]
+    fn the_first_frame_of_a_stream_has_its_bytes() {
+        let frame = hex!("01 01 0100000000000000 03626f78 03 00 00 000000 9e36c2bd");
+        let coded = hex!("04010101 01 01 01 01 01 01 0603626f7803 01 01 01 01 059e36c2bd 00");
+        let mut out = [0xAA; 27];
+        StreamWriter::new(&mut out[..]).write_frame(&frame).unwrap();
+        assert_eq!(out.split_first(), Some((&0, &coded[..])));
+    }
 
     #[test]
     fn frames_are_coded_as_the_cobs_crate_codes_them() {

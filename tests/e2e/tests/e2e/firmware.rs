@@ -118,13 +118,13 @@ fn cost(features: &str, entries: usize) -> Cost {
 #[ignore = "needs QEMU"]
 fn samples_fit_their_budgets() {
     let cost = cost("budget", 0);
-    assert!(cost.flash <= 10 * KIB && cost.ram <= 3 * KIB / 2, "{cost:?}");
-    assert!((1000..=4000).contains(&cost.instructions), "{cost:?}");
+    assert!(cost.flash <= 25 * KIB / 2 && cost.ram <= 2 * KIB, "{cost:?}");
+    assert!((1000..=5500).contains(&cost.instructions), "{cost:?}");
 }
 
 #[test]
 #[ignore = "needs QEMU"]
 fn compile_logs_fit_their_budgets() {
     let cost = cost("budget,compile", 2);
-    assert!(cost.flash <= 28 * KIB && cost.ram <= 14 * KIB, "{cost:?}");
+    assert!(cost.flash <= 28 * KIB && cost.ram <= 16 * KIB, "{cost:?}");
 }

@@ -1,0 +1,5 @@
+//! A sender and a decoder together, through the public API.
+
+mod bytes;
+mod learning;
+mod link;
