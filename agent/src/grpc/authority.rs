@@ -29,28 +29,43 @@ const PRIORITY: u8 = 0x20;
 
 /// Copies what `client` sends to `server`, without `:authority`, until reading or writing fails.
 ///
+/// It calls `on_headers` for each block of headers.
 /// The error is [`ErrorKind::InvalidData`] if the client has broken the rules of HTTP/2.
 pub async fn copy_without(
     mut client: impl AsyncRead + Unpin,
     mut server: impl AsyncWrite + Unpin,
+    on_headers: impl Fn(),
 ) -> io::Result<()> {
-    let mut preface = [0; PREFACE.len()];
-    client.read_exact(&mut preface).await?;
-    if preface != *PREFACE {
-        return Err(malformed("it does not speak HTTP/2"));
-    }
+    read_preface(&mut client).await?;
     server.write_all(PREFACE).await?;
     let mut decoder = Decoder::new();
     decoder.set_max_allowed_table_size(TABLE_SIZE);
     loop {
         let mut frame = Frame::read(&mut client).await?;
         if frame.kind == HEADERS {
+            on_headers();
             let block = read_header_block(&frame, &mut client).await?;
             frame.payload = rewrite_block(&mut decoder, &block)?;
             frame.flags = frame.flags & END_STREAM | END_HEADERS;
         }
         server.write_all(&frame.encode()).await?;
     }
+}
+
+/// Fails as soon as a byte is wrong: a client of another protocol may send less than a preface, and
+/// then wait for an answer.
+async fn read_preface(client: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {
+    let (mut preface, mut len) = ([0; PREFACE.len()], 0);
+    while len < PREFACE.len() {
+        match client.read(&mut preface[len..]).await? {
+            0 => return Err(ErrorKind::UnexpectedEof.into()),
+            count => len += count,
+        }
+        if !PREFACE.starts_with(&preface[..len]) {
+            return Err(malformed("it does not speak HTTP/2"));
+        }
+    }
+    Ok(())
 }
 
 /// Reads the rest of the header block that `first` begins, and returns all of it.
@@ -138,7 +153,7 @@ mod tests {
     fn filter(frames: &[Vec<u8>]) -> (Vec<u8>, io::Error) {
         let (input, mut output) = ([PREFACE.to_vec(), frames.concat()].concat(), Vec::new());
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        let end = runtime.block_on(copy_without(&input[..], &mut output)).unwrap_err();
+        let end = runtime.block_on(copy_without(&input[..], &mut output, || ())).unwrap_err();
         (output.split_off(PREFACE.len()), end)
     }
 

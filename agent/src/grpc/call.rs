@@ -1,6 +1,7 @@
 //! Answers one gRPC call: finds its method, reads its request, and frames the reply.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
 use tonic::body::Body;
@@ -12,18 +13,23 @@ use super::service::{LevelzeroService, Method};
 
 /// Most bytes in a request. A real one holds a PCI address.
 const MAX_REQUEST: usize = 4096;
+/// How long the request may take to follow its headers.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The response to a call. A failure is a response too, with its status in the headers.
 pub async fn answer(
     service: Arc<LevelzeroService>,
     request: http::Request<Body>,
 ) -> http::Response<Body> {
-    let path = request.uri().path().to_owned();
+    // The body of an unknown method is never read, because its stream may have no end.
+    let Some(method) = Method::from_path(request.uri().path()) else {
+        let message = "this server has only the four methods of the Levelzero service";
+        return Status::unimplemented(message).into_http();
+    };
     let handler = tower::service_fn(move |request: Request<Streaming<Bytes>>| {
-        let (service, method) = (service.clone(), Method::from_path(&path));
+        let service = service.clone();
         async move {
             let message = read_request(request.into_inner()).await?;
-            let method = method.ok_or_else(|| Status::unimplemented("no such method"))?;
             service.call(method, &message).await.map(Response::new)
         }
     });
@@ -31,13 +37,13 @@ pub async fn answer(
     grpc.client_streaming(handler, request).await
 }
 
-/// The one message of a unary call.
+/// The first message of a call. The call is answered without waiting for its stream to end.
 async fn read_request(mut messages: Streaming<Bytes>) -> Result<Bytes, Status> {
-    let message = messages.message().await.map_err(blame_request)?;
-    if messages.message().await.map_err(blame_request)?.is_some() {
-        return Err(Status::invalid_argument("the call has more than one request message"));
-    }
-    message.ok_or_else(|| Status::invalid_argument("the call has no request message"))
+    let late = |_| Status::deadline_exceeded(format!("no request came within {REQUEST_TIMEOUT:?}"));
+    let message = tokio::time::timeout(REQUEST_TIMEOUT, messages.message()).await.map_err(late)?;
+    message
+        .map_err(blame_request)?
+        .ok_or_else(|| Status::invalid_argument("the call has no request"))
 }
 
 /// Gives tonic's errors about a request the codes that tell a client that the fault is its own.

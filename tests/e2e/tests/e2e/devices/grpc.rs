@@ -59,17 +59,20 @@ fn about(address: &str) -> Vec<u8> {
     pb::DeviceId { bdf_address: address.into() }.encode_to_vec()
 }
 
-/// Makes the calls on one connection.
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Makes unary calls on one connection.
 fn call(sim: &SimBox, calls: &[(&str, Vec<u8>)]) -> Vec<Value> {
+    run_client(sim, calls.iter().map(|(method, request)| format!("{method}={}", hex(request))))
+}
+
+/// Makes calls that are written as `fixtures/levelzero_client.py` takes them.
+fn run_client(sim: &SimBox, calls: impl IntoIterator<Item = String>) -> Vec<Value> {
     let mut client = tools::python();
-    client
-        .args(["-c", include_str!("../../../fixtures/levelzero_client.py")])
-        .arg(sim.path("server.sock"));
-    for (method, request) in calls {
-        let hex: String = request.iter().map(|byte| format!("{byte:02x}")).collect();
-        client.arg(format!("{method}={hex}"));
-    }
-    client.run().success().json_lines()
+    client.args(["-c", include_str!("../../../fixtures/levelzero_client.py")]);
+    client.arg(sim.path("server.sock")).args(calls).run().success().json_lines()
 }
 
 #[track_caller]
@@ -242,7 +245,7 @@ fn bad_calls_get_a_status_and_the_service_goes_on() {
     let server = serve(&mut sidecar(&sim));
     let mut stranger = UnixStream::connect(sim.path("server.sock")).unwrap();
     stranger.set_read_timeout(Some(DEADLINE)).unwrap();
-    stranger.write_all(b"GET /metrics HTTP/1.1\r\n\r").unwrap();
+    stranger.write_all(b"GET /\r\n").unwrap();
     stranger.read_to_end(&mut Vec::new()).expect("the service hangs up");
     server.wait_for_stderr("does not speak HTTP/2");
 
@@ -250,6 +253,45 @@ fn bad_calls_get_a_status_and_the_service_goes_on() {
         [("Reboot", vec![]), (HEALTH, vec![0xff]), (HEALTH, vec![0; 5000]), (HEALTH, about(FIRST))];
     let statuses: Vec<_> = call(&sim, &calls).iter().map(|each| each["status"].clone()).collect();
     assert_eq!(statuses, ["UNIMPLEMENTED", "INVALID_ARGUMENT", "RESOURCE_EXHAUSTED", "OK"]);
+}
+
+#[test]
+#[ignore = "needs grpcio"]
+fn streams_without_an_end_and_huge_requests_are_answered() {
+    let sim = SimBox::without_level_zero();
+    let _server = serve(&mut sidecar(&sim));
+    let reflection = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo";
+    let request = hex(&about(FIRST));
+    let (calls, expected): (Vec<_>, Vec<_>) = [
+        // This is what `grpcurl list` sends.
+        (format!("{reflection}=3a00..."), "UNIMPLEMENTED"),
+        ("/grpc.health.v1.Health/Watch=...".into(), "UNIMPLEMENTED"),
+        ("Reboot=00*50000000".into(), "UNIMPLEMENTED"),
+        (format!("{HEALTH}={request}..."), "OK"),
+        (format!("{HEALTH}=..."), "DEADLINE_EXCEEDED"),
+        (format!("{HEALTH}=00*50000000"), "RESOURCE_EXHAUSTED"),
+        (format!("{HEALTH}={request}"), "OK"),
+    ]
+    .into_iter()
+    .unzip();
+    let outcomes = run_client(&sim, calls);
+    assert_eq!(outcomes.iter().map(|each| &each["status"]).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+#[ignore = "needs grpcio"]
+fn a_crowd_of_idle_connections_is_bounded_and_keeps_nobody_out() {
+    let sim = SimBox::without_level_zero();
+    let server = serve(&mut sidecar(&sim));
+    let connect = |_| UnixStream::connect(sim.path("server.sock")).unwrap();
+    let idle: Vec<_> = (0..200).map(connect).collect();
+    assert_eq!(call(&sim, &[(HEALTH, about(FIRST))])[0]["status"], "OK");
+    server.wait_for_stderr("idle longest was cut off");
+    // The limit is 64, and the caller took one place.
+    for mut connection in &idle[..200 - 63] {
+        connection.set_read_timeout(Some(DEADLINE)).unwrap();
+        connection.read_to_end(&mut Vec::new()).expect("the service hangs up");
+    }
 }
 
 #[test]
