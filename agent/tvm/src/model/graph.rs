@@ -16,11 +16,12 @@ use crate::reference::{Function, Module, Object, Tensor};
 
 pub(super) struct Graph {
     target: Target,
-    definition: Definition,
+    /// The only executor, because each one holds its own copy of the weights on the device.
     executor: Module,
+    /// Why the executor cannot time operators, if it is not the debug executor.
+    no_profiler: Option<String>,
     run: Function,
     specs: Vec<Spec>,
-    inputs: Vec<Tensor>,
 }
 
 /// Where the graph and its weights are stored.
@@ -99,7 +100,11 @@ impl Graph {
             return Ok(None);
         }
         let Some(definition) = Definition::detect(module, path, name)? else { return Ok(None) };
-        let executor = definition.create(target, false)?;
+        // The debug executor runs a graph just as the plain one does, but not every build has it.
+        let (executor, no_profiler) = match definition.create(target, true) {
+            Ok(executor) => (executor, None),
+            Err(error) => (definition.create(target, false)?, Some(error.to_string())),
+        };
 
         let info: Object = executor.function("get_input_info")?.call(())?;
         let weights = definition.weights()?;
@@ -114,13 +119,13 @@ impl Graph {
         inputs.sort_unstable_by_key(|(index, _)| *index);
         let specs = inputs.into_iter().map(|(_, spec)| spec).collect();
         let run = executor.function("run")?;
-        Ok(Some(Self { target, definition, executor, run, specs, inputs: Vec::new() }))
+        Ok(Some(Self { target, executor, no_profiler, run, specs }))
     }
 
     /// `set_input` ignores a wrong name and checks only the byte count, so both are checked before.
-    fn feed(&self, executor: &Module) -> Result<()> {
-        let set_input = executor.function("set_input")?;
-        let mut inputs = self.specs.iter().zip(&self.inputs);
+    fn feed(&self, inputs: &[Tensor]) -> Result<()> {
+        let set_input = self.executor.function("set_input")?;
+        let mut inputs = self.specs.iter().zip(inputs);
         inputs.try_for_each(|(spec, input)| set_input.call((&*spec.name, input)))
     }
 }
@@ -155,8 +160,7 @@ impl Executor for Graph {
     }
 
     fn set_inputs(&mut self, inputs: Option<Vec<Tensor>>) -> Result<()> {
-        self.inputs = spec::resolve(&self.specs, inputs, self.target)?;
-        self.feed(&self.executor)
+        self.feed(&spec::resolve(&self.specs, inputs, self.target)?)
     }
 
     fn run(&mut self) -> Result<()> {
@@ -170,9 +174,10 @@ impl Executor for Graph {
     }
 
     fn profile(&mut self) -> Result<Vec<(String, Duration)>> {
-        let debug = self.definition.create(self.target, true)?;
-        self.feed(&debug)?;
-        let json: String = debug.function("profile_rpc")?.call(())?;
+        if let Some(reason) = &self.no_profiler {
+            return Err(Error::Invalid(reason.clone()));
+        }
+        let json: String = self.executor.function("profile_rpc")?.call(())?;
         let report: Report = serde_json::from_str(&json)
             .map_err(|error| Error::Invalid(format!("cannot read TVM's profile: {error}")))?;
         let calls = report.calls.into_iter().filter(|call| call.name.string != "__nop");

@@ -22,74 +22,89 @@ const OPERANDS: usize = 4;
 /// What an instrument answers.
 const PROCEED: i32 = 0;
 const SKIP: i32 = 1;
+/// A built-in that returns null. Named as an instrument's factory, it removes the instrument.
+const NO_INSTRUMENT: &str = "vm.builtin.null_value";
 
+/// A model with its one VM.
+///
+/// Each VM copies all of the model's constants to the device, and the pool keeps that memory after
+/// the VM is gone. So the same VM serves for timed runs and, with an instrument, for all others.
 pub(super) struct Vm {
-    factory: Factory,
-    /// A function's closure does not keep its VM alive on every version.
-    _vm: Module,
+    target: Target,
+    /// This also keeps `entry` usable, which does not hold on to its VM in every version of TVM.
+    vm: Module,
     entry: Function,
     specs: Vec<Spec>,
     inputs: Vec<Value>,
     result: Value,
 }
 
-/// Makes VMs. An instrument cannot be removed, so each gets a VM of its own, and timed runs none.
-struct Factory {
-    target: Target,
-    load: Function,
-    function: String,
-}
-
-impl Factory {
-    fn create(&self) -> Result<Module> {
-        let vm: Module = self.load.call(())?;
-        let (device, cpu) = (self.target.device, Device::cpu(0));
-        let initialize = vm.function("vm_initialization")?;
-        let (kind, index) = (device.kind.0, device.index);
-        if device == cpu {
-            initialize.call::<()>((kind, index, POOLED_ALLOCATOR))?;
-        } else {
-            // Shapes are computed on the last device, which must be the host.
-            initialize.call::<()>((
-                kind,
-                index,
-                POOLED_ALLOCATOR,
-                cpu.kind.0,
-                0,
-                POOLED_ALLOCATOR,
-            ))?;
-        }
-        Ok(vm)
+impl Vm {
+    pub fn detect(target: Target, module: &Module, name: Option<&str>) -> Result<Option<Self>> {
+        // Relay's VM has the same loader, but not `as_python`.
+        let (Some(load), Some(_)) =
+            (module.find("vm_load_executable", true)?, module.find("as_python", true)?)
+        else {
+            return Ok(None);
+        };
+        let name = name.unwrap_or("main");
+        let vm: Module = load.call(())?;
+        initialize(&vm, target.device)?;
+        let entry = vm.find(name, false)?.ok_or_else(|| Error::NoFunction(name.to_owned()))?;
+        let arity: i64 = vm.function("get_function_arity")?.call((name,))?;
+        let parameter = vm.function("get_function_param_name")?;
+        let names = (0..arity).map(|index| parameter.call((name, index))).collect::<Result<_>>()?;
+        let (specs, inputs) = (Vec::new(), Vec::new());
+        let mut model = Self { target, vm, entry, specs, inputs, result: Value::Null };
+        model.specs = model.discover_inputs(names)?;
+        Ok(Some(model))
     }
 
-    fn run_with(
+    /// Has the VM call `instrument` around each of its own calls, for as long as `work` runs.
+    fn with_instrument<T>(
         &self,
-        args: &[Value],
         instrument: impl Fn(Params<'_>) -> Result<i32, CallbackError> + 'static,
-    ) -> Result<Value> {
-        let vm = self.create()?;
-        vm.function("set_instrument")?
-            .call::<()>((&self.target.runtime.function(instrument)?,))?;
-        vm.function(&self.function)?.call(args)
+        work: impl FnOnce() -> T,
+    ) -> Result<T> {
+        let set_instrument = self.vm.function("set_instrument")?;
+        set_instrument.call::<()>((&self.target.runtime.function(instrument)?,))?;
+        let outcome = work();
+        set_instrument.call::<()>((NO_INSTRUMENT,))?;
+        Ok(outcome)
     }
 
     /// Learns the inputs' dtypes and shapes from the checks with which a function starts.
     ///
-    /// Each input is stood in for by its position. The checks are read and skipped, and the run is
-    /// stopped at the first other call.
-    fn discover(&self, names: Vec<String>) -> Vec<Spec> {
+    /// The function is called with each input's position in place of the input. The checks are read
+    /// and skipped, and the run is stopped with an error at the first other call.
+    fn discover_inputs(&self, names: Vec<String>) -> Result<Vec<Spec>> {
         let positions: Vec<_> = (0..names.len() as i64).map(Value::Int).collect();
         let specs = names.into_iter().map(|name| Spec { name, ..Spec::default() });
         let specs = Rc::new(RefCell::new(specs.collect::<Vec<_>>()));
         let found = Rc::clone(&specs);
-        let _stopped = self.run_with(&positions, move |call| {
+        let instrument = move |call: Params<'_>| {
             read_check(&call.get::<String>(NAME)?, call, &mut found.borrow_mut())?;
             Ok(SKIP)
-        });
-        specs.take()
+        };
+        let _stopped =
+            self.with_instrument(instrument, || self.entry.call::<()>(&positions[..]))?;
+        Ok(specs.take())
     }
 }
 
+/// Gives a VM its devices, which copies the model's constants to the first.
+fn initialize(vm: &Module, device: Device) -> Result<()> {
+    let initialize = vm.function("vm_initialization")?;
+    let (kind, index, cpu) = (device.kind.0, device.index, Device::cpu(0));
+    if device == cpu {
+        initialize.call((kind, index, POOLED_ALLOCATOR))
+    } else {
+        // Shapes are computed on the last device, which must be the host.
+        initialize.call((kind, index, POOLED_ALLOCATOR, cpu.kind.0, cpu.index, POOLED_ALLOCATOR))
+    }
+}
+
+/// Adds to `specs` what one of a function's opening checks says. Any other call is an error.
 fn read_check(name: &str, call: Params<'_>, specs: &mut [Spec]) -> Result<(), CallbackError> {
     const EQUALS_CONSTANT: i64 = 0;
     let int = |operand: usize| call.get::<i64>(OPERANDS + operand);
@@ -111,33 +126,13 @@ fn read_check(name: &str, call: Params<'_>, specs: &mut [Spec]) -> Result<(), Ca
     Ok(())
 }
 
-impl Vm {
-    pub fn detect(target: Target, module: &Module, name: Option<&str>) -> Result<Option<Self>> {
-        // Relay's VM has the same loader, but not `as_python`.
-        let (Some(load), Some(_)) =
-            (module.find("vm_load_executable", true)?, module.find("as_python", true)?)
-        else {
-            return Ok(None);
-        };
-        let name = name.unwrap_or("main");
-        let factory = Factory { target, load, function: name.to_owned() };
-        let vm = factory.create()?;
-        let entry = vm.find(name, false)?.ok_or_else(|| Error::NoFunction(name.to_owned()))?;
-        let arity: i64 = vm.function("get_function_arity")?.call((name,))?;
-        let parameter = vm.function("get_function_param_name")?;
-        let names = (0..arity).map(|index| parameter.call((name, index)));
-        let specs = factory.discover(names.collect::<Result<_>>()?);
-        Ok(Some(Self { factory, _vm: vm, entry, specs, inputs: Vec::new(), result: Value::Null }))
-    }
-}
-
 impl Executor for Vm {
     fn input_names(&self) -> Vec<String> {
         self.specs.iter().map(|spec| spec.name.clone()).collect()
     }
 
     fn set_inputs(&mut self, inputs: Option<Vec<Tensor>>) -> Result<()> {
-        let inputs = spec::resolve(&self.specs, inputs, self.factory.target)?;
+        let inputs = spec::resolve(&self.specs, inputs, self.target)?;
         self.inputs = inputs.into_iter().map(Value::Tensor).collect();
         Ok(())
     }
@@ -156,27 +151,31 @@ impl Executor for Vm {
     }
 
     fn profile(&mut self) -> Result<Vec<(String, Duration)>> {
-        /// A call under way, and whether it has made calls of its own.
-        struct Open(Instant, bool);
+        /// A call that has begun and not yet returned.
+        struct OpenCall {
+            start: Instant,
+            has_inner_calls: bool,
+        }
         let calls = Rc::new(RefCell::new(Vec::new()));
-        let (done, open) = (Rc::clone(&calls), RefCell::new(Vec::<Open>::new()));
-        let target = self.factory.target;
-        self.factory.run_with(&self.inputs, move |call| {
+        let (done, open) = (Rc::clone(&calls), RefCell::new(Vec::<OpenCall>::new()));
+        let target = self.target;
+        let instrument = move |call: Params<'_>| {
             target.synchronize()?;
             let now = Instant::now();
             let mut open = open.borrow_mut();
             if call.get(IS_BEFORE)? {
-                open.iter_mut().for_each(|Open(_, has_calls)| *has_calls = true);
-                open.push(Open(Instant::now(), false));
-            } else if let Some(Open(start, false)) = open.pop() {
-                // Built-ins keep the VM's books, except the one that calls a kernel by reference.
+                open.iter_mut().for_each(|outer| outer.has_inner_calls = true);
+                open.push(OpenCall { start: Instant::now(), has_inner_calls: false });
+            } else if let Some(OpenCall { start, has_inner_calls: false }) = open.pop() {
+                // Built-ins are no operators, except for the one that calls a kernel by reference.
                 let name: String = call.get(NAME)?;
                 if !name.starts_with("vm.builtin.") || name == "vm.builtin.call_tir_dyn" {
                     done.borrow_mut().push((name, now - start));
                 }
             }
             Ok(PROCEED)
-        })?;
+        };
+        self.with_instrument(instrument, || self.entry.call::<()>(&self.inputs[..]))??;
         Ok(calls.take())
     }
 }
