@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::device::Device;
+use crate::device::{Device, DeviceType};
 use crate::dtype::DType;
 use crate::generation::Abi;
 use crate::type_code::TypeCode;
@@ -120,6 +120,19 @@ pub enum ModuleError {
     /// The file was rewritten while this process has it mapped.
     #[error("it was overwritten while loaded; replace a module by renaming a new file over it")]
     Overwritten,
+    /// The module holds CUDA source, which only TVM's Python package can compile.
+    #[error(
+        "it holds CUDA source instead of compiled kernels, because the TVM that built it found no \
+         CUDA; build it again on a machine that has NVIDIA's driver and NVRTC or nvcc, where \
+         `tvm.cuda().exist` is true"
+    )]
+    CudaSource,
+    /// The module holds kernels for a kind of device whose back end is not loaded. A back end is
+    /// loaded by [`Runtime::check_device`](crate::Runtime::check_device).
+    #[error(
+        "it holds {0} kernels, so it needs a device such as {0}:0 and a TVM with that back end"
+    )]
+    OtherDevice(DeviceType),
     /// The runtime refused the module.
     #[error(
         "{runtime} refused it, so it may come from another TVM version or need a back end that \

@@ -6,7 +6,8 @@ use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
 use super::Runtime;
-use crate::error::{ModuleError, Result};
+use crate::device::Device;
+use crate::error::{Error, ModuleError, Result};
 use crate::reference::Module;
 use crate::{abi, library};
 
@@ -15,13 +16,24 @@ pub(super) fn load(runtime: Runtime, path: &Path) -> Result<Module, ModuleError>
         return Err(ModuleError::OtherAbi { module, runtime: runtime.abi() });
     }
     let name = loader_name(path)?;
-    let module = abi::backend().load_module(&name).map_err(|error| ModuleError::Refused {
-        runtime: runtime.to_string(),
-        reason: error.to_string(),
-    })?;
-    // It is never unloaded: functions that it registered and objects that it made need its code.
+    let module = abi::backend().load_module(&name).map_err(|error| explain(runtime, &error))?;
+    // The library is never unloaded: functions that it registered and objects that it made need it.
     std::mem::forget(library::loaded(&name));
     Ok(module)
+}
+
+/// Names the cause of a refusal where TVM's own advice would mislead: it assumes a Python program.
+fn explain(runtime: Runtime, error: &Error) -> ModuleError {
+    let reason = error.to_string();
+    if reason.contains("tvm_callback_cuda_compile") {
+        return ModuleError::CudaSource;
+    }
+    // Both ABIs say "... was created using {cuda} but a loader of that name is not registered".
+    let loader = reason.split_once("created using {").and_then(|(_, rest)| rest.split_once('}'));
+    match loader.and_then(|(name, _)| name.parse::<Device>().ok()) {
+        Some(device) => ModuleError::OtherDevice(device.kind),
+        None => ModuleError::Refused { runtime: runtime.to_string(), reason },
+    }
 }
 
 /// One version of one file.
