@@ -15,7 +15,7 @@ const MAX_RUNS: u32 = 1_000_000;
 
 /// Each field is a key of `[[model]]` and, unless it only makes sense for a canary, a flag.
 #[derive(Args, Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ModelSettings {
     /// A Relax VM model, a graph-executor model or a bare kernel, from `export_library`
     #[arg(value_name = "MODEL.so")]
@@ -43,6 +43,11 @@ pub struct ModelSettings {
     #[arg(long)]
     #[serde(default, deserialize_with = "ModelSettings::device_from_text")]
     pub device: Option<Device>,
+
+    /// Accept an OpenCL or Vulkan device that is really the CPU, such as PoCL or llvmpipe
+    #[arg(long)]
+    #[serde(default)]
+    pub allow_cpu: bool,
 
     /// The Relax function, graph module or kernel [default: the model's entry]
     #[arg(long, value_name = "NAME")]

@@ -98,6 +98,7 @@ impl TvmClient {
         let load = Load {
             path: model.path.clone().into(),
             device: model.device().to_string(),
+            allow_cpu: model.allow_cpu,
             function: model.function.clone(),
             inputs: inputs.collect::<Result<_>>()?,
             expected: model.expected.iter().map(|path| npy::read(path)).collect::<Result<_>>()?,

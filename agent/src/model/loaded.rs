@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use emberwire_tvm::{Model, Runtime, Tensor};
+use emberwire_schema::text::printable;
+use emberwire_tvm::{Device, Model, Runtime, Tensor};
 
 use super::array::Array;
 use super::check::{Comparison, Tolerance};
@@ -26,8 +27,11 @@ pub struct LoadedModel {
 impl LoadedModel {
     /// Loads the model, and copies its inputs to its device.
     pub fn new(runtime: Runtime, load: Load) -> Result<Self> {
-        let Load { path, device, function, inputs: given, expected, tolerance } = load;
+        let Load { path, device, allow_cpu, function, inputs: given, expected, tolerance } = load;
         let device = device.parse()?;
+        if !allow_cpu {
+            refuse_cpu_fallback(runtime, device)?;
+        }
         let mut model = Model::load(runtime, path, device, function.as_deref())?;
         let given = given.into_iter().map(|input| (input.name, input.array));
         let arrays = in_order(given.collect(), &model.input_names())?;
@@ -103,6 +107,19 @@ impl LoadedModel {
         self.matched = comparison.mismatch.is_none();
         Ok((time, comparison))
     }
+}
+
+/// A model that ran on the CPU in its GPU's place would vouch for a GPU that may be dead.
+fn refuse_cpu_fallback(runtime: Runtime, device: Device) -> Result<()> {
+    if runtime.is_cpu_fallback(device)? {
+        let name = runtime.device_name(device)?.unwrap_or_default();
+        bail!(
+            "cannot use {device}: it is the CPU ({}), which TVM takes in place of a missing GPU; \
+             check the GPU and its driver, or set allow-cpu if the CPU is meant",
+            printable(&name)
+        );
+    }
+    Ok(())
 }
 
 /// Puts named inputs in their places, and the others, in order, in the places that are left.

@@ -15,7 +15,7 @@ pub enum Request {
     Describe,
     /// Answered with [`Answer::Names`], once this device's back end has added its own.
     ListFunctions { device: String },
-    /// Answered with [`Answer::Text`]: what kind of model it is.
+    /// Answered with [`Answer::Text`]: what kind of model it is, and what runs it.
     Load(Load),
     /// Answered with [`Answer::Runs`]: at least one run, and up to `runs` if they can start
     /// `within` that time.
@@ -31,6 +31,7 @@ pub enum Request {
 pub struct Load {
     pub path: OsString,
     pub device: String,
+    pub allow_cpu: bool,
     pub function: Option<String>,
     pub inputs: Vec<InputArray>,
     pub expected: Vec<Array>,

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use emberwire_schema::text::printable;
 use emberwire_tvm::{Error, Runtime};
 
 use super::loaded::LoadedModel;
@@ -35,8 +36,11 @@ fn answer(
             Answer::Names(runtime.global_names()?)
         }
         (Request::Load(load), loaded) => {
+            // With the device's name, a reader sees when another GPU has taken over its number.
+            let name = runtime.device_name(load.device.parse()?)?;
+            let on = name.map(|name| format!(", on {}", printable(&name))).unwrap_or_default();
             let kind = loaded.insert(LoadedModel::new(runtime, load)?).model.kind();
-            Answer::Text(format!("{kind}, {runtime}"))
+            Answer::Text(format!("{kind}, {runtime}{on}"))
         }
         (_, None) => bail!("no model is loaded"),
         (Request::Run { runs, within }, Some(loaded)) => {

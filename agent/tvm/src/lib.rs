@@ -42,6 +42,7 @@ mod library;
 mod model;
 mod module;
 mod object;
+mod opencl;
 mod params;
 mod parse;
 mod raw;
