@@ -34,7 +34,7 @@ const PASSES: u32 = 3;
 const OPERATORS: u16 = 10;
 /// By default a round comes once in this many sampling intervals.
 const SAMPLES_PER_ROUND: u32 = 10;
-/// A failure that does not change is reported again this often, for listeners that missed it.
+/// A message that does not change is reported again this often, for listeners that missed it.
 const REMINDER_INTERVAL: Duration = Duration::from_secs(600);
 
 /// Starts a thread for each model in the settings.
@@ -159,8 +159,28 @@ struct Canary {
     is_new: bool,
     can_profile: bool,
     alerted: bool,
-    /// The failure that was last reported, and when.
-    failure: Option<(String, Instant)>,
+    failure: Reminder,
+    /// Says that the verdict is about only some of the outputs.
+    caveat: Reminder,
+}
+
+/// A message that is reported when it changes, and otherwise once in [`REMINDER_INTERVAL`].
+#[derive(Default)]
+struct Reminder {
+    last_reported: Option<(String, Instant)>,
+}
+
+impl Reminder {
+    /// Whether to report `text` now. If so, it counts as reported.
+    fn is_due(&mut self, text: &str) -> bool {
+        let is_fresh =
+            |(last, at): &(String, Instant)| last == text && at.elapsed() < REMINDER_INTERVAL;
+        let is_due = !self.last_reported.as_ref().is_some_and(is_fresh);
+        if is_due {
+            self.last_reported = Some((text.into(), Instant::now()));
+        }
+        is_due
+    }
 }
 
 impl Canary {
@@ -172,7 +192,8 @@ impl Canary {
             is_new: true,
             can_profile: true,
             alerted: false,
-            failure: None,
+            failure: Reminder::default(),
+            caveat: Reminder::default(),
             model,
             name,
             tvm_lib,
@@ -188,20 +209,18 @@ impl Canary {
             // that the old code's crashes caused.
             self.client = client(&self.name, &self.model, self.tvm_lib.as_deref(), &self.outbox);
             (self.stamps, self.is_new, self.can_profile) = (stamps, true, true);
+            self.caveat = Reminder::default();
         }
         let Err(error) = self.measure() else {
-            self.failure = None;
+            self.failure = Reminder::default();
             return true;
         };
         // A crash or a hang has already been reported, by the worker's supervisor.
         if !error.is::<Failure>() {
             self.client.stop();
             let text = format!("{error:#}");
-            let known =
-                |(last, at): &(String, Instant)| *last == text && at.elapsed() < REMINDER_INTERVAL;
-            if !self.failure.as_ref().is_some_and(known) {
+            if self.failure.is_due(&text) {
                 self.report(Kind::WorkerFailed, &text);
-                self.failure = Some((text, Instant::now()));
             }
         }
         false
@@ -230,6 +249,12 @@ impl Canary {
                     self.report(Kind::Notice, &format!("no operator times: {error:#}"));
                 }
             }
+        }
+        if let Some(caveat) = round.coverage.caveat().filter(|caveat| self.caveat.is_due(caveat)) {
+            self.report(
+                Kind::Notice,
+                &format!("{caveat}, so its verdicts say nothing of the rest"),
+            );
         }
         let device = self.model.device().to_string();
         self.outbox.send(Body::Inference { device, result: round.result });

@@ -22,6 +22,24 @@ pub struct Comparison {
     pub mismatch: Option<String>,
 }
 
+/// How many of a model's outputs have an expected value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Coverage {
+    pub checked: usize,
+    pub outputs: usize,
+}
+
+impl Coverage {
+    /// What a verdict leaves out, in words, if it rests on only some of the outputs.
+    pub fn caveat(self) -> Option<String> {
+        let Self { checked, outputs } = self;
+        let verb = if checked == 1 { "is" } else { "are" };
+        (1..outputs)
+            .contains(&checked)
+            .then(|| format!("only {checked} of {outputs} outputs {verb} checked"))
+    }
+}
+
 impl Comparison {
     /// Compares as many outputs as are expected.
     pub fn of(outputs: &[Array], expected: &[Array], tolerance: Tolerance) -> Self {
@@ -181,6 +199,18 @@ mod tests {
         let mismatch = |outputs| Comparison::of(outputs, &expected, TOLERANCE).mismatch.unwrap();
         assert_eq!(mismatch(std::slice::from_ref(&scalar)), "output 0 is uint8[], not uint8[1]");
         assert_eq!(mismatch(&[]), "output 0 is missing");
+    }
+
+    #[test]
+    fn only_a_partial_check_has_a_caveat() {
+        let caveats = [0, 1, 2, 3].map(|checked| Coverage { checked, outputs: 3 }.caveat());
+        let expected = [
+            None,
+            Some("only 1 of 3 outputs is checked"),
+            Some("only 2 of 3 outputs are checked"),
+            None,
+        ];
+        assert_eq!(caveats.each_ref().map(Option::as_deref), expected);
     }
 
     #[test]

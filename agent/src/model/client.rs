@@ -9,7 +9,7 @@ use emberwire_schema::pb::v1::{self, inference::Verdict};
 use emberwire_tvm::{Device, POLITE_ENV};
 
 use super::array::Array;
-use super::check::{Comparison, Tolerance};
+use super::check::{Comparison, Coverage, Tolerance};
 use super::npy;
 use super::protocol::{Answer, InputArray, Load, Operator, Request};
 use crate::config::model::ModelSettings;
@@ -31,6 +31,8 @@ pub struct Measurement {
     pub result: v1::Inference,
     /// How an output differed from the expected one.
     pub mismatch: Option<String>,
+    /// How many of the outputs the verdict is about.
+    pub coverage: Coverage,
 }
 
 /// One operator's time in each profiled run.
@@ -119,15 +121,16 @@ impl TvmClient {
         budget: Duration,
     ) -> Result<Measurement> {
         let (mut times, mut comparison) = (Vec::new(), Comparison::default());
+        let mut outputs = 0;
         let start = Instant::now();
         while times.len() < 2 || times.len() <= runs as usize && start.elapsed() < budget {
             // Batches are short, so that the timeout is in effect that of one run.
             let within = (self.timeout / 100).min(budget.saturating_sub(start.elapsed()));
             let request = Request::Run { runs: runs + 1 - times.len() as u32, within };
-            let (more, checked) =
-                ask!(self, request, Answer::Runs { times, comparison } => (times, comparison));
-            times.extend(more.into_iter().map(nanoseconds));
-            comparison.merge(checked);
+            let batch = ask!(self, request, Answer::Runs(batch) => batch);
+            outputs = outputs.max(batch.output_count);
+            times.extend(batch.times.into_iter().map(nanoseconds));
+            comparison.merge(batch.comparison);
         }
         let verdict = match comparison.mismatch {
             _ if model.expected.is_empty() => Verdict::Unchecked,
@@ -142,7 +145,8 @@ impl TvmClient {
             verdict: verdict.into(),
             max_error: comparison.max_error,
         };
-        Ok(Measurement { result, mismatch: comparison.mismatch })
+        let coverage = Coverage { checked: model.expected.len().min(outputs), outputs };
+        Ok(Measurement { result, mismatch: comparison.mismatch, coverage })
     }
 
     /// The `limit` slowest operators, each with its median time in `passes` more runs.

@@ -106,6 +106,9 @@ impl RunOptions {
         }
         let runs = model.runs.map_or(defaults.runs, |runs| runs.0);
         let mut round = client.measure(model, runs, Duration::MAX).map_err(failed)?;
+        if let Some(caveat) = round.coverage.caveat() {
+            say!("{caveat}; repeat --expected to check the others too");
+        }
         self.write_outputs(client)?;
 
         let limit = model.operators.unwrap_or(defaults.operators).into();
@@ -116,7 +119,12 @@ impl RunOptions {
             Err(error) => return Err(failed(error)),
         }
 
-        let report = ModelReport { device: model.device(), description, result: round.result };
+        let report = ModelReport {
+            device: model.device(),
+            description,
+            result: round.result,
+            coverage: round.coverage,
+        };
         match self.format {
             Format::Text => write!(io::stdout(), "{report}")?,
             Format::Json => writeln!(io::stdout(), "{}", report.to_json())?,

@@ -8,7 +8,7 @@ use emberwire_tvm::{Device, Model, Runtime, Tensor};
 
 use super::array::Array;
 use super::check::{Comparison, Tolerance};
-use super::protocol::Load;
+use super::protocol::{Load, RunBatch};
 
 /// A model that is ready to run.
 pub struct LoadedModel {
@@ -48,7 +48,7 @@ impl LoadedModel {
 
     /// Runs at least once, and up to `runs` times if they can start `within` that time. Every run is
     /// checked, because corruption comes and goes.
-    pub fn run(&mut self, runs: u32, within: Duration) -> Result<(Vec<Duration>, Comparison)> {
+    pub fn run(&mut self, runs: u32, within: Duration) -> Result<RunBatch> {
         let (mut times, mut all) = (Vec::new(), Comparison::default());
         let asked = Instant::now();
         while times.is_empty() || times.len() < runs as usize && asked.elapsed() < within {
@@ -56,7 +56,8 @@ impl LoadedModel {
             times.push(time);
             all.merge(comparison);
         }
-        Ok((times, all))
+        let output_count = self.model.outputs().map_or(0, |outputs| outputs.len());
+        Ok(RunBatch { times, comparison: all, output_count })
     }
 
     /// The outputs of the last run.

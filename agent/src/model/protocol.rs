@@ -50,14 +50,20 @@ pub struct InputArray {
 pub enum Answer {
     Text(String),
     Names(Vec<String>),
-    Runs {
-        times: Vec<Duration>,
-        comparison: Comparison,
-    },
+    Runs(RunBatch),
     Operators(Vec<Operator>),
     Outputs(Vec<Array>),
     /// The request failed, for this reason. The worker lives on.
     Refused(String),
+}
+
+/// What some runs of a model found.
+#[derive(Serialize, Deserialize)]
+pub struct RunBatch {
+    pub times: Vec<Duration>,
+    pub comparison: Comparison,
+    /// How many tensors the last run gave. It is 0 if that run also gave a value of another type.
+    pub output_count: usize,
 }
 
 /// The time in one operator during one run.

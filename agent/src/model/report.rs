@@ -7,16 +7,20 @@ use emberwire_schema::pb::v1::{self, inference::Verdict};
 use emberwire_tvm::Device;
 use serde_json::json;
 
+use super::check::Coverage;
+
 /// One model's results.
 pub struct ModelReport {
     pub device: Device,
     /// The kind of model, and the runtime.
     pub description: String,
     pub result: v1::Inference,
+    pub coverage: Coverage,
 }
 
 impl ModelReport {
-    /// The fields of `emberwire.v1.Inference` under their own names, with times as numbers.
+    /// The fields of `emberwire.v1.Inference` under their own names, with times as numbers, and
+    /// how many of the outputs were checked.
     pub fn to_json(&self) -> serde_json::Value {
         let result = &self.result;
         let v1::Latency { min_ns, p50_ns, p90_ns, p99_ns, max_ns } =
@@ -35,6 +39,8 @@ impl ModelReport {
             },
             "operators": operators.collect::<serde_json::Value>(),
             "verdict": self.verdict(),
+            "outputs": self.coverage.outputs,
+            "outputs_checked": self.coverage.checked,
             "max_error": (result.verdict() != Verdict::Unchecked).then_some(result.max_error),
         })
     }
@@ -64,7 +70,13 @@ impl fmt::Display for ModelReport {
         match result.verdict() {
             Verdict::Unchecked => writeln!(f, "output   unchecked")?,
             _ => {
-                writeln!(f, "output   {}, largest error {:.1e}", self.verdict(), result.max_error)?
+                let (verdict, error) = (self.verdict(), result.max_error);
+                let caveat = self.coverage.caveat().map(|caveat| format!(" ({caveat})"));
+                writeln!(
+                    f,
+                    "output   {verdict}, largest error {error:.1e}{}",
+                    caveat.unwrap_or_default()
+                )?
             }
         }
         if !result.operators.is_empty() {

@@ -44,8 +44,7 @@ fn answer(
         }
         (_, None) => bail!("no model is loaded"),
         (Request::Run { runs, within }, Some(loaded)) => {
-            let (times, comparison) = loaded.run(runs, within).context("the run failed")?;
-            Answer::Runs { times, comparison }
+            Answer::Runs(loaded.run(runs, within).context("the run failed")?)
         }
         (Request::Outputs, Some(loaded)) => Answer::Outputs(loaded.outputs()?),
         (Request::Profile, Some(loaded)) => {

@@ -76,7 +76,9 @@ impl Watch {
 
 fn is_event(record: &Value, kind: &str, text: &str) -> bool {
     let event = &record["event"];
-    event["kind"] == kind && event["message"].as_str().is_some_and(|all| all.contains(text))
+    // JSON leaves out an enum's default value.
+    event["kind"].as_str().unwrap_or("KIND_NOTICE") == kind
+        && event["message"].as_str().is_some_and(|all| all.contains(text))
 }
 
 fn threads(process: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -111,6 +113,24 @@ fn latency_operators_and_verdict_arrive_beside_the_temperatures() {
         let worker = watch.worker();
         watch.agent.terminate().success();
         assert!(!worker.exists(), "the worker outlived the agent");
+    }
+}
+
+#[test]
+#[ignore = "needs TVM and a Level Zero loader"]
+fn a_canary_that_checks_one_output_of_two_says_so_once_before_its_verdicts() {
+    let flags =
+        "--model pair.so --model-input a.npy --model-input b.npy --model-expected difference.npy";
+    for tvm in RUNTIMES {
+        let mut watch = Watch::start(tvm, |run| run.args(flags.split(' ')));
+        let notice = watch.next_event("KIND_NOTICE", "only 1 of 2 outputs is checked");
+        assert_eq!(notice["event"]["name"], "tvm/pair");
+        for _ in 0..3 {
+            watch.next_verdict("VERDICT_MATCH");
+        }
+        let notices =
+            watch.records().into_iter().filter(|it| is_event(it, "KIND_NOTICE", "only 1"));
+        assert_eq!(notices.count(), 1);
     }
 }
 

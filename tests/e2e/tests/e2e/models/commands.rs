@@ -172,3 +172,18 @@ fn a_wrong_input_name_is_not_ignored_as_the_graph_executor_would() {
     let finished = tvm(Tvm::Classic, "run graph.so -i a=a.npy -i bb=b.npy").run();
     finished.failure(1, "no input `bb`, only a, b");
 }
+
+#[test]
+#[ignore = "needs TVM"]
+fn checking_one_output_of_two_says_so() {
+    for runtime in RUNTIMES {
+        let first = "run pair.so -i a.npy -i b.npy --expected difference.npy";
+        let text = tvm(runtime, first).run().success().text();
+        assert!(text.contains("(only 1 of 2 outputs is checked)"), "{text}");
+        let json = &tvm(runtime, first).args(["--format", "json"]).run().success().json_lines()[0];
+        assert!(json["outputs"] == 2 && json["outputs_checked"] == 1, "{json}");
+
+        let text = tvm(runtime, first).args(["--expected", "greater.npy"]).run().success().text();
+        assert!(text.contains("output   match") && !text.contains("only"), "{text}");
+    }
+}
