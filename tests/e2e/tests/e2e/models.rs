@@ -2,6 +2,7 @@
 
 mod canaries;
 mod commands;
+mod gpus;
 
 use std::fs;
 use std::path::Path;
