@@ -6,7 +6,7 @@ use clap::Args;
 use serde::Deserialize;
 
 use super::model::{Input, ModelSettings};
-use super::value::Period;
+use super::value::{Period, optional_from_text};
 
 /// The models, and the defaults that they share.
 #[derive(Args, Clone, Debug, Default, Deserialize)]
@@ -32,7 +32,7 @@ pub struct CanarySettings {
 
     /// Where models run: cpu, opencl:N, vulkan:N, cuda:N... [default: cpu]
     #[arg(long)]
-    #[serde(deserialize_with = "ModelSettings::device_from_text")]
+    #[serde(deserialize_with = "optional_from_text")]
     pub device: Option<emberwire_tvm::Device>,
 
     /// Where TVM is: the folder of libtvm_runtime.so, a build, or a Python environment

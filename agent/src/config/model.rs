@@ -8,7 +8,7 @@ use clap::Args;
 use emberwire_tvm::Device;
 use serde::{Deserialize, Deserializer, de};
 
-use super::value::{Period, from_text};
+use super::value::{Period, optional_from_text};
 
 /// Most timed runs in one round.
 const MAX_RUNS: u32 = 1_000_000;
@@ -33,15 +33,17 @@ pub struct ModelSettings {
 
     /// Difference allowed, relative to the expected value [default: 0.001]
     #[arg(long, value_name = "X")]
+    #[serde(default, deserialize_with = "optional_from_text")]
     rtol: Option<Margin>,
 
     /// Difference allowed on top of that [default: 0.0001]
     #[arg(long, value_name = "X")]
+    #[serde(default, deserialize_with = "optional_from_text")]
     atol: Option<Margin>,
 
     /// Where to run: cpu, opencl:N, vulkan:N, cuda:N... [default: cpu]
     #[arg(long)]
-    #[serde(default, deserialize_with = "ModelSettings::device_from_text")]
+    #[serde(default, deserialize_with = "optional_from_text")]
     pub device: Option<Device>,
 
     /// Accept an OpenCL or Vulkan device that is really the CPU, such as PoCL or llvmpipe
@@ -55,6 +57,7 @@ pub struct ModelSettings {
 
     /// Timed runs, after one to warm up [default: 10, and 100 for `profile`]
     #[arg(long, value_name = "N")]
+    #[serde(default, deserialize_with = "optional_from_text")]
     pub runs: Option<Runs>,
 
     /// Give up if loading, or one run, takes longer [default: 60s]
@@ -63,6 +66,7 @@ pub struct ModelSettings {
 
     /// How many of the slowest operators to report [default: 10, and all for `profile`]
     #[arg(long, value_name = "N")]
+    #[serde(default, deserialize_with = "optional_from_text")]
     pub operators: Option<u16>,
 
     /// What the records call the model.
@@ -99,13 +103,6 @@ impl ModelSettings {
     /// The difference that an output may have on top of the relative one.
     pub fn absolute_tolerance(&self) -> f64 {
         self.atol.map_or(1e-4, |margin| margin.0)
-    }
-
-    /// Reads an optional device as its flag would be read, for serde's `deserialize_with`.
-    pub fn device_from_text<'de, D: Deserializer<'de>>(
-        deserializer: D,
-    ) -> Result<Option<Device>, D::Error> {
-        from_text(deserializer).map(Some)
     }
 }
 
@@ -162,37 +159,30 @@ where
     Ok(deserializer.deserialize_any(Texts)?.iter().flat_map(|text| text.parse()).collect())
 }
 
-/// Declares a number that flags and files hold to the same range.
-macro_rules! bounded {
-    ($(#[$doc:meta] $name:ident($type:ty = $text:literal), $range:expr, $complaint:expr;)*) => {$(
-        #[$doc]
-        #[derive(Clone, Copy, Debug, Deserialize)]
-        #[serde(try_from = $text)]
-        pub struct $name(pub $type);
+/// A count of runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Runs(pub u32);
 
-        impl TryFrom<$type> for $name {
-            type Error = String;
+impl FromStr for Runs {
+    type Err = String;
 
-            fn try_from(number: $type) -> Result<Self, String> {
-                if $range.contains(&number) { Ok(Self(number)) } else { Err($complaint) }
-            }
-        }
-
-        impl FromStr for $name {
-            type Err = String;
-
-            fn from_str(text: &str) -> Result<Self, String> {
-                text.parse::<$type>().map_err(|_| $complaint)?.try_into()
-            }
-        }
-    )*};
+    fn from_str(text: &str) -> Result<Self, String> {
+        let runs = text.parse().ok().filter(|runs| (1..=MAX_RUNS).contains(runs));
+        runs.map(Self).ok_or_else(|| format!("expected a count from 1 to {MAX_RUNS}"))
+    }
 }
 
-bounded! {
-    /// A count of runs.
-    Runs(u32 = "u32"), 1..=MAX_RUNS, format!("expected a count from 1 to {MAX_RUNS}");
-    /// One part of a tolerance.
-    Margin(f64 = "f64"), 0.0..=f64::MAX, String::from("expected a number of 0 or more");
+/// One part of a tolerance.
+#[derive(Clone, Copy, Debug)]
+struct Margin(f64);
+
+impl FromStr for Margin {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let margin = text.parse().ok().filter(|margin| (0.0..=f64::MAX).contains(margin));
+        margin.map(Self).ok_or("expected a number of 0 or more")
+    }
 }
 
 #[cfg(test)]
@@ -210,6 +200,13 @@ mod tests {
         assert_eq!(model.input[1], Input { name: Some("mask".into()), path: "b.npy".into() });
         assert_eq!(model.expected, [Path::new("c.npy")]);
         assert_eq!((model.name().as_str(), model.absolute_tolerance()), ("net", 0.0));
+    }
+
+    #[test]
+    fn numbers_may_be_in_quotes() {
+        let model = table("runs = '3'\nrtol = '1e-2'\natol = 1e-7\noperators = '0'").unwrap();
+        assert_eq!((model.runs.unwrap().0, model.operators), (3, Some(0)));
+        assert_eq!((model.relative_tolerance(), model.absolute_tolerance()), (0.01, 1e-7));
     }
 
     #[test]

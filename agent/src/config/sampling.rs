@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Args;
 use serde::Deserialize;
 
-use super::value::Period;
+use super::value::{Period, optional_from_text};
 
 /// When samples are taken or replayed.
 #[derive(Args, Clone, Debug, Default, Deserialize)]
@@ -19,6 +19,7 @@ pub struct SamplingSettings {
 
     /// Stop after this many rounds of sampling
     #[arg(long, value_name = "N")]
+    #[serde(deserialize_with = "optional_from_text")]
     pub count: Option<NonZeroU64>,
 
     /// Send this sample CSV's rows, one per interval, in place of the box's sources

@@ -52,6 +52,15 @@ impl<'de, const MIN: usize, const MAX: usize> Deserialize<'de> for Within<MIN, M
     }
 }
 
+/// Like [`from_text`], for a setting that may be left out.
+pub fn optional_from_text<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: FromStr<Err: Display>,
+{
+    from_text(deserializer).map(Some)
+}
+
 /// Reads a string or a number of the file as its flag would be read.
 pub fn from_text<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
