@@ -7,7 +7,10 @@ use std::sync::Arc;
 use emberwire_core::{Anchor, Error as CoreError, Frame, Millis, Origin, SessionId};
 use emberwire_schema::{Body, Record};
 
-use crate::{EncodeOptions, Encoder, Error, append_frame, random_u64};
+use crate::encoder::{EncodeOptions, Encoder};
+use crate::error::Error;
+use crate::framing::append_frame;
+use crate::random::random_u64;
 
 /// Most sessions that are open at once. With more nodes than that, all are closed and start anew.
 const MAX_OPEN: usize = 4096;

@@ -8,7 +8,8 @@ use emberwire_core::{
 };
 use emberwire_schema::{Body, Layout, SharedLayout, UnixMillis};
 
-use crate::{Error, Keys};
+use crate::error::Error;
+use crate::keys::Keys;
 
 /// Enough rows for a group of 32 fragments at any parity share.
 const PARITY_ROWS: usize = 32;

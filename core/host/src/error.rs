@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::Notice;
+use crate::notice::Notice;
 
 /// What can go wrong with links, captures and key files. Each message names the cause.
 #[derive(Debug, thiserror::Error)]
@@ -46,7 +46,7 @@ pub enum Error {
     /// A store was written by a later release. Nothing in it was changed.
     #[error(
         "{file} is in store version {version}, and this emberwire reads up to version {}; upgrade it",
-        crate::STORE_VERSION
+        crate::note::STORE_VERSION
     )]
     NewerStore {
         /// The file's name.

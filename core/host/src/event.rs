@@ -6,7 +6,8 @@ use emberwire_core::receive::Arrival;
 use emberwire_core::{Form, Origin, Role, SessionId};
 use emberwire_schema::Record;
 
-use crate::{Error, Notice};
+use crate::error::Error;
+use crate::notice::Notice;
 
 /// What a [`Receiver`](crate::Receiver), or anything that is built on one, has for its caller.
 #[derive(Clone, Debug, PartialEq)]
@@ -117,7 +118,7 @@ impl FrameInfo {
             Some(_) => Form::Tagged,
         };
         let mut stream = Vec::new();
-        crate::append_frame(&mut stream, bytes);
+        crate::framing::append_frame(&mut stream, bytes);
         let (node, session) = (origin.node.into(), origin.session);
         let (len, stream_len) = (bytes.len() as u16, stream.len() as u16);
         Self { node, session, form, role, counter, len, stream_len, was_held }

@@ -11,7 +11,7 @@ use emberwire_core::receive::Keyring;
 use emberwire_core::{FleetKey, MAX_NAME, NodeKey};
 use zeroize::Zeroizing;
 
-use crate::Error;
+use crate::error::Error;
 use crate::random::fill_random;
 
 /// Most bytes in a key file: room to deny a hundred thousand nodes.

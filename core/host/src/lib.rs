@@ -31,6 +31,7 @@ mod heap;
 mod keys;
 mod link;
 pub mod note;
+mod note_reader;
 mod notice;
 mod random;
 mod reader;
@@ -49,6 +50,8 @@ pub use framing::append_frame;
 pub use heap::Heap;
 pub use keys::Keys;
 pub use link::{Endpoint, Link, LinkError};
+pub use note::STORE_VERSION;
+pub use note_reader::NoteReader;
 pub use notice::{Notice, OsError};
 pub use random::random_u64;
 pub use reader::{LinkReader, SourceOptions};
@@ -57,6 +60,3 @@ pub use service::Service;
 
 /// Another name for [`LinkReader`].
 pub type Stream = LinkReader;
-
-/// The version of a store's own parts: its file names, its notes and its state file.
-pub const STORE_VERSION: u8 = 1;

@@ -2,7 +2,11 @@
 
 use emberwire_schema::UnixMillis;
 
-use crate::{Error, Now, Receiver, STORE_VERSION, append_frame, checksum};
+use crate::checksum;
+use crate::framing::append_frame;
+
+/// The version of a store's own parts: its file names, its notes and its state file.
+pub const STORE_VERSION: u8 = 1;
 
 /// The number of the segment with which a store begins.
 pub const FIRST_SEGMENT: u64 = 1;
@@ -61,59 +65,6 @@ impl Note {
         };
         checksum::append(&mut frame);
         append_frame(stream, &frame);
-    }
-}
-
-/// What the notes of one pass over segments have said so far.
-#[derive(Debug, Default)]
-pub struct Notes {
-    /// The number in the first header.
-    first: Option<u64>,
-    version: u8,
-    arrival: Option<UnixMillis>,
-    copy_follows: bool,
-}
-
-impl Notes {
-    /// Returns whether the frame is a note. If not, it readies the receiver for that frame.
-    #[inline]
-    pub fn take(&mut self, frame: &[u8], receiver: &mut Receiver) -> bool {
-        match Note::parse(frame) {
-            Some(Note::Header { version, number }) => {
-                self.version = self.version.max(version);
-                self.first.get_or_insert(number);
-                receiver.expect_store();
-            }
-            Some(Note::Arrival(time)) => self.arrival = Some(time),
-            Some(Note::Copy(time)) => (self.arrival, self.copy_follows) = (Some(time), true),
-            Some(Note::Unknown) => {}
-            None => {
-                // What such a session sent before is in a segment that is not being read.
-                let is_copy = std::mem::take(&mut self.copy_follows);
-                receiver.set_joining(is_copy && self.first != Some(FIRST_SEGMENT));
-                return false;
-            }
-        }
-        true
-    }
-
-    /// `now`, but with the time at which the next frame arrived, if a note has said it.
-    pub fn date(&self, now: Now) -> Now {
-        Now { wall: self.arrival.unwrap_or(now.wall), ..now }
-    }
-
-    /// Whether the header of any segment has been read.
-    pub fn saw_header(&self) -> bool {
-        self.first.is_some()
-    }
-
-    /// Fails after the header of a later version. `file` is its name in the message.
-    #[inline]
-    pub fn check(&self, file: &str) -> Result<(), Error> {
-        match self.version {
-            ..=STORE_VERSION => Ok(()),
-            version => Err(Error::NewerStore { file: file.into(), version }),
-        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The operating system's random source.
 
-use crate::Error;
+use crate::error::Error;
 
 pub(crate) fn fill_random(bytes: &mut [u8]) -> Result<(), Error> {
     getrandom::fill(bytes).map_err(|cause| {

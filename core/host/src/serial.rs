@@ -8,7 +8,7 @@ use emberwire_core::pacing::Backoff;
 use rustix::fs::{Mode, OFlags};
 use serialport::{SerialPort as _, TTYPort};
 
-use crate::Error;
+use crate::error::Error;
 
 /// The waits between attempts to open a port that has gone away.
 const RETRIES: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
 
-use crate::Error;
+use crate::error::Error;
 
 /// What is asked of the kernel for a listener's queue. It grants at most `net.core.rmem_max`.
 const RECEIVE_BUFFER: usize = 8 << 20;

@@ -15,23 +15,25 @@ const KEYFRAMES: usize = 8;
 const MAX_PARTS: usize = 1024;
 /// Most bytes of a session's compile log: two segments and their parity.
 const MAX_LOG: usize = 256 * 1024;
-/// What keeping a frame costs beside its bytes.
+/// The bytes of memory that keeping a frame costs beside the frame itself.
 const OVERHEAD: usize = 64;
 /// A crystal drifts by at most one part in this many.
 const DRIFT: i64 = 10_000;
 
-struct Kept {
+/// A frame that is kept in memory, so that it can be copied into later segments.
+struct CachedFrame {
     role: Role,
     bytes: Box<[u8]>,
-    /// The latest segment that has it.
+    /// The number of the latest segment that holds this frame.
     segment: u64,
 }
 
-impl Kept {
+impl CachedFrame {
     fn new(role: Role, bytes: &[u8], batch: &Batch) -> Self {
         Self { role, bytes: bytes.into(), segment: batch.segment }
     }
 
+    /// Appends the frame to the batch, unless the batch's segment holds it already.
     fn copy_to(&mut self, batch: &mut Batch) {
         if std::mem::replace(&mut self.segment, batch.segment) != batch.segment {
             append_frame(&mut batch.bytes, &self.bytes);
@@ -44,42 +46,48 @@ impl Kept {
 }
 
 /// A catalog, and what it says about the time.
-struct Introduction {
-    frame: Kept,
+struct CachedCatalog {
+    frame: CachedFrame,
+    /// The kind of its anchor, if it has one.
     clock: Option<Clock>,
+    /// When it was sent, on the sender's monotonic clock.
     sent: Millis,
     arrived: UnixMillis,
 }
 
-impl Introduction {
-    fn beats(&self, other: &Self) -> bool {
+impl CachedCatalog {
+    /// Whether this catalog dates the session's records at least as well as `other`.
+    fn dates_better_than(&self, other: &Self) -> bool {
         if self.clock.or(other.clock).is_some() {
             return (self.clock, self.sent) >= (other.clock, other.sent);
         }
-        // Without a clock, the best is the one that was under way for the shortest time.
+        // Without a clock, the best catalog is the one that was in transit for the shortest time.
         let later = self.sent.0.saturating_sub(other.sent.0);
         self.arrived.0.saturating_sub(other.arrived.0) <= later.saturating_add(later / DRIFT)
     }
 }
 
-/// It has each keyframe that the collector's decoder has. That decoder sees only what is stored, so
-/// a reader of the segment has not forgotten any keyframe that it still knows.
-pub(super) struct Context {
+/// The frames that a reader needs before it can decode a session's next frame.
+///
+/// This holds the same keyframes as the collector's decoder. That decoder sees exactly the frames
+/// that are stored, so a reader of the store holds those keyframes too, and a keyframe needs to be
+/// copied only once into each segment.
+pub(super) struct SessionContext {
     pub session: SessionId,
     spool: Option<SpoolId>,
     pub heard: UnixMillis,
-    catalog: Option<Introduction>,
-    keyframes: Vec<Kept>,
-    /// Of records that are not yet whole.
-    parts: VecDeque<Kept>,
+    catalog: Option<CachedCatalog>,
+    keyframes: Vec<CachedFrame>,
+    /// The parts of control records that are not yet whole.
+    parts: VecDeque<CachedFrame>,
     /// Fragments and parity in order of arrival, each with its place in the compile log.
-    log: VecDeque<(u32, Kept)>,
+    log: VecDeque<(u32, CachedFrame)>,
     log_cost: usize,
     /// When the log last grew.
-    pub compiled: UnixMillis,
+    pub log_grew: UnixMillis,
 }
 
-impl Context {
+impl SessionContext {
     pub fn new(origin: &Origin<'_>, now: UnixMillis) -> Self {
         Self {
             session: origin.session,
@@ -90,7 +98,7 @@ impl Context {
             parts: VecDeque::new(),
             log: VecDeque::new(),
             log_cost: 0,
-            compiled: now,
+            log_grew: now,
         }
     }
 
@@ -102,27 +110,27 @@ impl Context {
     /// Adds a catalog to the batch, and keeps it if it has the best anchor.
     pub fn store_catalog(
         &mut self,
-        it: &Catalog<'_>,
+        catalog: &Catalog<'_>,
         frame: &[u8],
-        at: UnixMillis,
-        to: &mut Batch,
+        arrived: UnixMillis,
+        batch: &mut Batch,
     ) {
-        self.introduce(to);
-        let clock = it.anchor.map(|anchor| anchor.clock);
-        let kept = Kept::new(Role::Catalog, frame, to);
-        let new = Introduction { frame: kept, clock, sent: it.now, arrived: at };
+        self.copy_catalog(batch);
+        let clock = catalog.anchor.map(|anchor| anchor.clock);
+        let kept = CachedFrame::new(Role::Catalog, frame, batch);
+        let new = CachedCatalog { frame: kept, clock, sent: catalog.now, arrived };
         if clock.is_none() {
-            Note::Arrival(at).append_to(&mut to.bytes);
+            Note::Arrival(arrived).append_to(&mut batch.bytes);
         }
-        to.push(frame);
-        if self.catalog.as_ref().is_none_or(|best| new.beats(best)) {
+        batch.push(frame);
+        if self.catalog.as_ref().is_none_or(|best| new.dates_better_than(best)) {
             self.catalog = Some(new);
         }
     }
 
-    /// Adds any other frame to the batch, behind whatever it needs and the segment lacks.
+    /// Adds any other frame to the batch, behind those frames that it needs and the segment lacks.
     pub fn store(&mut self, role: Role, frame: &[u8], batch: &mut Batch) {
-        self.introduce(batch);
+        self.copy_catalog(batch);
         match role {
             Role::Samples { epoch } => self
                 .keyframes
@@ -133,19 +141,19 @@ impl Context {
                 Some(kept) => kept.segment = batch.segment,
                 None => {
                     self.keyframes.reserve_exact(1);
-                    self.keyframes.push(Kept::new(role, frame, batch));
+                    self.keyframes.push(CachedFrame::new(role, frame, batch));
                 }
             },
             Role::Record { part: 0, last: true, .. } => {}
             Role::Record { index, .. } => {
-                self.add_part(index, Kept::new(role, frame, batch), batch)
+                self.add_part(index, CachedFrame::new(role, frame, batch), batch)
             }
             Role::Fragment { number, .. } => {
-                self.extend_log(number, Kept::new(role, frame, batch), batch);
+                self.extend_log(number, CachedFrame::new(role, frame, batch), batch);
             }
             Role::Parity => {
                 let place = self.log.back().map_or(0, |&(place, _)| place);
-                self.extend_log(place, Kept::new(role, frame, batch), batch);
+                self.extend_log(place, CachedFrame::new(role, frame, batch), batch);
             }
             _ => {}
         }
@@ -154,7 +162,7 @@ impl Context {
 
     /// Whether another keyframe, of any device, is sure to push none out.
     pub fn has_room_for_keyframe(&self) -> bool {
-        let is_first = |kept: &&Kept| matches!(kept.role, Role::Keyframe { part: 0, .. });
+        let is_first = |kept: &&CachedFrame| matches!(kept.role, Role::Keyframe { part: 0, .. });
         self.keyframes.iter().filter(is_first).count() < KEYFRAMES
     }
 
@@ -166,7 +174,7 @@ impl Context {
 
     /// Bytes of memory for keyframes and unfinished records.
     pub fn cost(&self) -> usize {
-        self.keyframes.iter().chain(&self.parts).map(Kept::cost).sum()
+        self.keyframes.iter().chain(&self.parts).map(CachedFrame::cost).sum()
     }
 
     /// Bytes of memory for the compile log.
@@ -178,20 +186,21 @@ impl Context {
         (self.log, self.log_cost) = (VecDeque::new(), 0);
     }
 
-    /// Appends all of it as a capture, from which a collector learns it again.
+    /// Appends the kept frames as a capture, from which a collector can restore this context.
     pub fn save(&self, stream: &mut Vec<u8>) {
         let Some(catalog) = &self.catalog else { return };
         Note::Arrival(catalog.arrived).append_to(stream);
         append_frame(stream, &catalog.frame.bytes);
         if !self.log.is_empty() {
-            Note::Arrival(self.compiled).append_to(stream);
+            Note::Arrival(self.log_grew).append_to(stream);
             self.log.iter().for_each(|(_, kept)| append_frame(stream, &kept.bytes));
         }
         Note::Arrival(self.heard).append_to(stream);
         self.keyframes.iter().chain(&self.parts).for_each(|kept| append_frame(stream, &kept.bytes));
     }
 
-    fn introduce(&mut self, batch: &mut Batch) {
+    /// Copies the best catalog into the batch, unless the batch's segment holds it already.
+    fn copy_catalog(&mut self, batch: &mut Batch) {
         if let Some(best) = self.catalog.as_mut().filter(|best| best.frame.segment != batch.segment)
         {
             Note::Copy(best.arrived).append_to(&mut batch.bytes);
@@ -199,31 +208,33 @@ impl Context {
         }
     }
 
-    fn add_part(&mut self, index: u32, new: Kept, batch: &mut Batch) {
+    /// Keeps a part until its record is whole, and copies the record's other parts into the batch.
+    fn add_part(&mut self, index: u32, new: CachedFrame, batch: &mut Batch) {
         let is_sibling =
-            |it: &Kept| matches!(it.role, Role::Record { index: of, .. } if of == index);
+            |it: &CachedFrame| matches!(it.role, Role::Record { index: of, .. } if of == index);
         self.parts.retain(|kept| kept.role != new.role);
         if self.parts.len() == MAX_PARTS {
             self.parts.pop_front();
         }
         self.parts.push_back(new);
-        let (mut present, mut all) = (0, None);
+        let (mut present, mut total) = (0, None);
         for kept in self.parts.iter_mut().filter(|kept| is_sibling(kept)) {
             kept.copy_to(batch);
             present += 1;
             if let Role::Record { part, last: true, .. } = kept.role {
-                all = Some(usize::from(part) + 1);
+                total = Some(usize::from(part) + 1);
             }
         }
-        if all == Some(present) {
+        if total == Some(present) {
             self.parts.retain(|kept| !is_sibling(kept));
             self.parts.shrink_to_fit();
         }
     }
 
-    /// Copies the frame's compile segment, also what lies behind it: it may fill a hole.
-    fn extend_log(&mut self, place: u32, new: Kept, batch: &mut Batch) {
-        self.compiled = self.heard;
+    /// Keeps a fragment, and copies the rest of its compile segment into the batch. That includes
+    /// later fragments, because this one may fill the hole that kept them from being decoded.
+    fn extend_log(&mut self, place: u32, new: CachedFrame, batch: &mut Batch) {
+        self.log_grew = self.heard;
         if self.log.iter().all(|(at, kept)| *at != place || kept.bytes != new.bytes) {
             self.log_cost += new.cost();
             self.log.push_back((place, new));

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use emberwire_core::{Origin, SessionId};
 use emberwire_schema::UnixMillis;
 
-use super::account::{Account, Snapshot, Subject};
-use super::context::Context;
+use super::context::SessionContext;
+use super::ledger::{Account, SavedLedger, Subject};
 
 /// Most nodes, and most sessions. A newcomer never takes the place of one that is sending.
 const MAX_NODES: usize = 65_536;
@@ -37,7 +37,7 @@ pub(super) struct Node<P> {
     pub heard: UnixMillis,
     /// In both, the one used longest ago comes first.
     pub accounts: Vec<Account<P>>,
-    pub sessions: Vec<Context>,
+    pub sessions: Vec<SessionContext>,
     /// Whether it is in [`Fleet::busy`].
     pub busy: bool,
 }
@@ -65,13 +65,13 @@ impl<P: Clone + PartialEq> Node<P> {
             self.accounts.remove(0);
         }
         let subject = Subject::of(origin);
-        let new = || Account::new(subject, &Snapshot::default());
+        let new = || Account::new(subject, &SavedLedger::default());
         touch(&mut self.accounts, |account| account.subject == subject, new)
     }
 
-    pub fn session(&mut self, origin: &Origin<'_>, now: UnixMillis) -> &mut Context {
-        let is_it = |context: &Context| context.session == origin.session;
-        let context = touch(&mut self.sessions, is_it, || Context::new(origin, now));
+    pub fn session(&mut self, origin: &Origin<'_>, now: UnixMillis) -> &mut SessionContext {
+        let is_it = |context: &SessionContext| context.session == origin.session;
+        let context = touch(&mut self.sessions, is_it, || SessionContext::new(origin, now));
         context.heard = now;
         context
     }
@@ -157,7 +157,7 @@ impl<P: Clone + PartialEq> Fleet<P> {
         for node in self.nodes.values_mut() {
             accounts += node.accounts.len();
             for session in &mut node.sessions {
-                if silence(session.compiled) > LOG_LIFE {
+                if silence(session.log_grew) > LOG_LIFE {
                     session.drop_log();
                 }
                 if silence(session.heard) > life {
@@ -167,11 +167,11 @@ impl<P: Clone + PartialEq> Fleet<P> {
                 logs += session.log_cost();
             }
         }
-        for (name, session) in self.largest(Context::log_cost, logs, MAX_LOGS) {
+        for (name, session) in self.largest(SessionContext::log_cost, logs, MAX_LOGS) {
             let sessions = self.nodes.get_mut(&name).into_iter().flat_map(|it| &mut it.sessions);
-            sessions.filter(|it| it.session == session).for_each(Context::drop_log);
+            sessions.filter(|it| it.session == session).for_each(SessionContext::drop_log);
         }
-        ending.extend(self.largest(Context::cost, context, MAX_CONTEXT));
+        ending.extend(self.largest(SessionContext::cost, context, MAX_CONTEXT));
         self.limit_accounts(accounts);
         self.limit_nodes();
         ending.sort_unstable();
@@ -179,7 +179,12 @@ impl<P: Clone + PartialEq> Fleet<P> {
     }
 
     /// The fewest sessions without which `total` is well within `limit`, if it is over it.
-    fn largest(&self, cost: fn(&Context) -> usize, total: usize, limit: usize) -> Vec<SessionKey> {
+    fn largest(
+        &self,
+        cost: fn(&SessionContext) -> usize,
+        total: usize,
+        limit: usize,
+    ) -> Vec<SessionKey> {
         if total <= limit {
             return Vec::new();
         }

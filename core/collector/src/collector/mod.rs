@@ -19,52 +19,61 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod account;
+mod admission;
 mod context;
 mod fleet;
-mod gate;
-mod intake;
+mod ledger;
 mod options;
+mod pipeline;
 mod state;
 
 use std::collections::{HashSet, VecDeque};
 use std::io;
 
+use admission::FrameSource;
 use emberwire_core::Millis;
 use emberwire_core::receive::Fate;
 use emberwire_host::{Disk, Error, Item, Keys, Notice, Now, ReadEvent};
-use gate::Feed;
-use intake::Intake;
 pub use options::{Counts, Options};
+use pipeline::Pipeline;
 use state::State;
 
 use crate::store::{Segment, Writer};
 
-/// Milliseconds between commits, and the least when a sender has many frames waiting.
-const INTERVAL: u32 = 1_000;
-const HASTE: u32 = 10;
+/// Milliseconds between ordinary commits.
+const TICK: u32 = 1_000;
+/// The fewest milliseconds between commits, when a sender has many frames waiting.
+const MIN_COMMIT_GAP: u32 = 10;
 /// Milliseconds between looks at the segments' age, and between attempts at the state file.
-const UPKEEP: u32 = 10_000;
+const UPKEEP_INTERVAL: u32 = 10_000;
 /// Most bytes that wait for a commit.
 const MAX_BATCH: usize = 4 << 20;
 /// Most different notices.
 const MAX_NOTICES: usize = 256;
 
+/// The state file, as it was last written.
+struct StateFile {
+    /// The first segment whose frames the file does not cover.
+    next_segment: u64,
+    /// The file's size in bytes, once this collector has written it.
+    size: Option<u64>,
+}
+
 /// Stores each frame once, and acknowledges it when it is synced.
 ///
 /// Apart from its [`Disk`] it does no I/O and reads no clock. `P` is an address to answer to.
 pub struct Collector<D, P> {
-    intake: Intake<P>,
+    pipeline: Pipeline<P>,
     writer: Writer<D>,
     options: Options,
     acks: VecDeque<(P, Vec<u8>)>,
-    items: VecDeque<ReadEvent>,
-    said: HashSet<Notice>,
-    /// The first segment that the state file does not cover, and that file's size.
-    saved: (u64, u64),
-    /// When the last commit was, and when the segment began.
-    committed: Millis,
-    rotated: Millis,
+    events: VecDeque<ReadEvent>,
+    /// The notices that are not to be given again.
+    notices_given: HashSet<Notice>,
+    state_file: StateFile,
+    last_commit: Millis,
+    /// When the current segment began.
+    segment_began: Millis,
     next_tick: Millis,
     next_upkeep: Millis,
     urgent: bool,
@@ -75,35 +84,35 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
     pub fn open(mut disk: D, options: Options, now: Now) -> Result<Self, Error> {
         let segments = Segment::list(&disk).map_err(Error::during("list the store"))?;
         let State { next, fleet, contexts, fault } = State::load(&disk)?;
-        let mut intake = Intake::new(fleet, &options);
+        let mut pipeline = Pipeline::new(fleet, &options);
         for segment in segments.iter().filter(|segment| segment.number >= next) {
             // After `kill -9` a file can be read although it is not on disk. If it cannot be put
             // there, its frames are not acknowledged, and come again.
             if disk.sync(&segment.name).is_ok() {
-                intake.replay(&disk, segment, now)?;
+                pipeline.replay(&disk, segment, now)?;
             }
         }
-        intake.restart(contexts, now);
-        intake.counts = Counts::default();
-        intake.receiver.resume(Default::default());
+        pipeline.restart(contexts, now);
+        pipeline.counts = Counts::default();
+        pipeline.receiver.resume(Default::default());
 
         let number = segments.last().map_or(Segment::FIRST, |last| last.number + 1).max(next);
         let mut collector = Self {
-            intake,
+            pipeline,
             writer: Writer::new(disk, number, now.wall),
             options,
             acks: VecDeque::new(),
-            items: VecDeque::new(),
-            said: HashSet::new(),
-            saved: (next, 0),
-            committed: now.elapsed,
-            rotated: now.elapsed,
+            events: VecDeque::new(),
+            notices_given: HashSet::new(),
+            state_file: StateFile { next_segment: next, size: None },
+            last_commit: now.elapsed,
+            segment_began: now.elapsed,
             next_tick: now.elapsed,
             next_upkeep: now.elapsed,
             urgent: false,
         };
         if let Some(fault) = fault {
-            collector.say(fault);
+            collector.notify(fault);
         }
         collector.handle_timeout(now);
         Ok(collector)
@@ -112,31 +121,35 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
     /// Takes one frame. `peer` is where it came from, or `None` on a one-way link.
     pub fn handle_frame(&mut self, peer: Option<P>, frame: &[u8], now: Now) -> Fate {
         let batch = &mut self.writer.batch;
-        let (fate, outcome) = self.intake.take(frame, &Feed::Link(peer), now, batch);
+        let (fate, outcome) = self.pipeline.take(frame, &FrameSource::Link(peer), now, batch);
         self.urgent |= outcome.urgent;
-        if batch.bytes.len() >= MAX_BATCH || batch.fresh >= self.options.segment_bytes {
+        if batch.bytes.len() >= MAX_BATCH || batch.new_bytes >= self.options.segment_bytes {
             self.commit(now);
         }
         // Half of the notices are kept for the store's own troubles.
-        if let Some(node) = outcome.denied.filter(|_| self.said.len() < MAX_NOTICES / 2) {
-            self.say(Notice::Denied { node });
+        if let Some(node) = outcome.denied.filter(|_| self.notices_given.len() < MAX_NOTICES / 2) {
+            self.notify(Notice::Denied { node });
         }
         if outcome.crowded {
-            self.say(Notice::TooManySessions);
+            self.notify(Notice::TooManySessions);
         }
-        self.collect_items();
+        self.take_receiver_events();
         fate
     }
 
     /// Whether a frame would pass its check now: the answer to a
     /// [`Probe`](emberwire_core::Scan::Probe) on a byte stream.
     pub fn verifies(&self, frame: &[u8]) -> bool {
-        self.intake.receiver.verifies(frame)
+        self.pipeline.receiver.verifies(frame)
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is due: within a second.
     pub fn deadline(&self) -> Millis {
-        if self.urgent { self.committed.after(HASTE).min(self.next_tick) } else { self.next_tick }
+        if self.urgent {
+            self.last_commit.after(MIN_COMMIT_GAP).min(self.next_tick)
+        } else {
+            self.next_tick
+        }
     }
 
     /// Commits and prepares acknowledgements, if that is due.
@@ -151,12 +164,12 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
 
     /// Commits and prepares every acknowledgement that is owed, now.
     pub fn flush(&mut self, now: Now) {
-        self.next_tick = now.elapsed.after(INTERVAL);
+        self.next_tick = now.elapsed.after(TICK);
         self.commit(now);
         self.acknowledge(true);
-        self.intake.receiver.handle_timeout(now);
-        self.intake.sweep(now);
-        self.collect_items();
+        self.pipeline.receiver.handle_timeout(now);
+        self.pipeline.sweep(now);
+        self.take_receiver_events();
         if now.elapsed >= self.next_upkeep {
             self.upkeep(now);
         }
@@ -167,7 +180,7 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
     pub fn close(&mut self, now: Now) -> bool {
         self.flush(now);
         self.rotate(now);
-        !self.intake.counts.failing
+        !self.pipeline.counts.failing
     }
 
     /// The next acknowledgement, and where to send it. Take them all after each time-out.
@@ -178,7 +191,7 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
     /// The next notice, or record if [`Options::records`] asks for them. A record is handed out when
     /// it arrives, before it is synced.
     pub fn pop_event(&mut self) -> Option<ReadEvent> {
-        self.items.pop_front()
+        self.events.pop_front()
     }
 
     /// Like [`pop_event`](Self::pop_event), but with notices in words.
@@ -188,44 +201,44 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
 
     /// Replaces the keys. Sessions that they do not open, or that they deny, end at once.
     pub fn set_keys(&mut self, keys: Keys, now: Now) {
-        self.intake.keys = Some(keys);
-        self.intake.restart(Vec::new(), now);
-        self.said.clear();
+        self.pipeline.keys = Some(keys);
+        self.pipeline.restart(Vec::new(), now);
+        self.notices_given.clear();
     }
 
     /// What has been counted so far.
     pub fn counts(&self) -> Counts {
-        let Intake { receiver, fleet, counts, .. } = &self.intake;
+        let Pipeline { receiver, fleet, counts, .. } = &self.pipeline;
         let nodes = fleet.nodes.values().filter(|node| !node.sessions.is_empty()).count() as u64;
         Counts { received: *receiver.stats(), nodes, ..*counts }
     }
 
     fn commit(&mut self, now: Now) {
-        self.committed = now.elapsed;
+        self.last_commit = now.elapsed;
         let frames = self.writer.batch.frames;
         if let Err(cause) = self.writer.commit(now.wall) {
             return self.fail(frames, &cause, now);
         }
-        self.intake.fleet.each_busy(|_, account| account.commit());
-        self.intake.counts.stored += frames;
-        if frames > 0 && std::mem::take(&mut self.intake.counts.failing) {
-            self.said.clear();
-            self.say(Notice::StoreRecovered);
+        self.pipeline.fleet.each_busy(|_, account| account.commit());
+        self.pipeline.counts.stored += frames;
+        if frames > 0 && std::mem::take(&mut self.pipeline.counts.failing) {
+            self.notices_given.clear();
+            self.notify(Notice::StoreRecovered);
         }
-        let fresh = self.writer.batch.fresh;
-        let age = now.elapsed.0.saturating_sub(self.rotated.0);
+        let new_bytes = self.writer.batch.new_bytes;
+        let age = now.elapsed.0.saturating_sub(self.segment_began.0);
         let is_old = i128::from(age) >= self.options.segment_age.as_millis() as i128;
-        if fresh >= self.options.segment_bytes || fresh > 0 && is_old {
+        if new_bytes >= self.options.segment_bytes || new_bytes > 0 && is_old {
             self.rotate(now);
         }
     }
 
     fn fail(&mut self, frames: u64, cause: &io::Error, now: Now) {
-        self.intake.fleet.each_busy(|_, account| account.roll_back());
-        self.intake.counts.unwritten += frames;
-        self.rotated = now.elapsed;
-        self.say(Notice::StoreUnwritable(cause.into()));
-        if !std::mem::replace(&mut self.intake.counts.failing, true) {
+        self.pipeline.fleet.each_busy(|_, account| account.roll_back());
+        self.pipeline.counts.unwritten += frames;
+        self.segment_began = now.elapsed;
+        self.notify(Notice::StoreUnwritable(cause.into()));
+        if !std::mem::replace(&mut self.pipeline.counts.failing, true) {
             // After a failed sync, the next start must not trust what it can read of that segment.
             self.upkeep(now);
         }
@@ -233,7 +246,7 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
 
     /// Call it right after a commit, when every ledger says what is on disk.
     fn acknowledge(&mut self, all: bool) {
-        let Intake { receiver, fleet, counts, .. } = &mut self.intake;
+        let Pipeline { receiver, fleet, counts, .. } = &mut self.pipeline;
         self.urgent = false;
         self.acks.clear();
         fleet.each_busy(|node, account| {
@@ -249,48 +262,49 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
 
     fn rotate(&mut self, now: Now) {
         self.writer.rotate(now.wall);
-        self.rotated = now.elapsed;
+        self.segment_began = now.elapsed;
         self.upkeep(now);
     }
 
     /// Brings the state file up to the current segment, and removes old ones. Call it right after a
     /// commit.
     fn upkeep(&mut self, now: Now) {
-        self.next_upkeep = now.elapsed.after(UPKEEP);
+        self.next_upkeep = now.elapsed.after(UPKEEP_INTERVAL);
         let segment = self.writer.batch.segment;
-        if self.saved.0 < segment || self.saved.1 == 0 {
-            let saved = state::encode(&self.intake.fleet, segment).and_then(|bytes| {
+        if self.state_file.next_segment < segment || self.state_file.size.is_none() {
+            let saved = state::encode(&self.pipeline.fleet, segment).and_then(|bytes| {
                 self.writer.disk.replace(state::FILE, &bytes).map(|()| bytes.len() as u64)
             });
             match saved {
-                Ok(size) => self.saved = (segment, size),
-                Err(cause) => self.say(Notice::StateUnwritable((&cause).into())),
+                Ok(size) => self.state_file = StateFile { next_segment: segment, size: Some(size) },
+                Err(cause) => self.notify(Notice::StateUnwritable((&cause).into())),
             }
         }
         let Options { max_bytes, max_age, segment_bytes, .. } = self.options;
-        let to_come = segment_bytes.saturating_sub(self.writer.batch.fresh);
-        let room = max_bytes.saturating_sub(to_come).saturating_sub(self.saved.1);
-        match self.writer.trim(self.saved.0, room, max_age, now.wall) {
+        let to_come = segment_bytes.saturating_sub(self.writer.batch.new_bytes);
+        let room =
+            max_bytes.saturating_sub(to_come).saturating_sub(self.state_file.size.unwrap_or(0));
+        match self.writer.trim(self.state_file.next_segment, room, max_age, now.wall) {
             Ok(0) => {}
             Ok(removed) => {
-                self.intake.counts.removed_segments += removed;
-                self.say(Notice::StoreAtLimit);
+                self.pipeline.counts.removed_segments += removed;
+                self.notify(Notice::StoreAtLimit);
             }
-            Err(cause) => self.say(Notice::SegmentUnremovable((&cause).into())),
+            Err(cause) => self.notify(Notice::SegmentUnremovable((&cause).into())),
         }
     }
 
-    fn collect_items(&mut self) {
-        while let Some(item) = self.intake.receiver.pop_event() {
+    fn take_receiver_events(&mut self) {
+        while let Some(item) = self.pipeline.receiver.pop_event() {
             if self.options.records || !matches!(item, ReadEvent::Record(_)) {
-                self.items.push_back(item);
+                self.events.push_back(item);
             }
         }
     }
 
-    fn say(&mut self, notice: Notice) {
-        if self.said.len() < MAX_NOTICES && self.said.insert(notice.clone()) {
-            self.items.push_back(ReadEvent::Notice(notice));
+    fn notify(&mut self, notice: Notice) {
+        if self.notices_given.len() < MAX_NOTICES && self.notices_given.insert(notice.clone()) {
+            self.events.push_back(ReadEvent::Notice(notice));
         }
     }
 }

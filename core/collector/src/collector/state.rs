@@ -6,8 +6,8 @@ use emberwire_host::{Disk, Error, Notice, checksum};
 use emberwire_schema::UnixMillis;
 use serde::{Deserialize, Serialize};
 
-use super::account::{Account, Snapshot, Subject};
 use super::fleet::{Fleet, Node};
+use super::ledger::{Account, SavedLedger, Subject};
 use crate::store::{Segment, VERSION};
 
 pub(super) const FILE: &str = "state";
@@ -19,7 +19,7 @@ const MAX_LEN: usize = 1 << 30;
 struct SavedNode<'a> {
     name: &'a str,
     heard: i64,
-    accounts: Vec<(Subject, Snapshot)>,
+    accounts: Vec<(Subject, SavedLedger)>,
 }
 
 pub(super) struct State<P> {

@@ -6,26 +6,35 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use emberwire_core::{Millis, Scan};
-use emberwire_host::note::Notes;
+use emberwire_host::NoteReader;
 use emberwire_host::{
     Directory, Disk, Error, Item, Keys, Notice, Now, ReadEvent, Receiver, ReceiverOptions,
     SourceOptions, Stats,
 };
 use emberwire_schema::Record;
 
-use super::{Scanned, Scanner, Segment};
+use super::scanner::{Scanned, Scanner};
+use super::segment::Segment;
 
 /// How often a follower looks for more.
-const LOOK_AGAIN: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// Frames without a record after which a caller gets control back.
 const FRAMES_PER_TURN: usize = 65_536;
 
-/// How to read.
+/// A place between two frames of a store.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub segment: u64,
+    pub offset: u64,
+}
+
+/// How a [`Reader`] reads.
 #[derive(Default)]
-pub(super) struct Plan {
+pub(super) struct ReadOptions {
     pub keys: Option<Keys>,
-    /// Whether to yield an event for each frame, and whether to go on as the store grows.
+    /// Whether to yield an event for each frame.
     pub frames: bool,
+    /// Whether to go on as the store grows.
     pub follow: bool,
     pub skip_compilations: bool,
     /// The number of the first segment to read.
@@ -37,16 +46,18 @@ pub struct Reader<D> {
     disk: D,
     name: String,
     receiver: Receiver,
-    notes: Notes,
+    notes: NoteReader,
     now: Now,
     scanner: Option<Scanner>,
+    /// The segments that are still to be read.
     ahead: VecDeque<Segment>,
-    /// When following: since when.
+    /// When the reader was opened, if it follows the store.
     following: Option<Instant>,
-    /// The segment of the frame that was read last, and the offset behind that frame.
-    pub(super) place: (u64, u64),
-    /// Bytes in the segments that are done with, and in all.
+    /// The place behind the frame that was read last.
+    pub(super) place: Place,
+    /// Bytes in the segments that have been read to their end.
     done: u64,
+    /// Bytes in all segments, when the reader was opened.
     total: u64,
     ended: bool,
 }
@@ -54,7 +65,8 @@ pub struct Reader<D> {
 impl Reader<Directory> {
     pub(crate) fn open_path(path: &Path, options: &SourceOptions) -> Result<Self, Error> {
         let SourceOptions { keys, frames, follow, .. } = options.clone();
-        let reader = Self::at_path(path, Plan { keys, frames, follow, ..Plan::default() })?;
+        let reader =
+            Self::at_path(path, ReadOptions { keys, frames, follow, ..ReadOptions::default() })?;
         if reader.ahead.is_empty() {
             let cause = "this directory has no segment files; is it a store?".into();
             return Err(Error::Unreadable { input: reader.name, cause });
@@ -62,10 +74,10 @@ impl Reader<Directory> {
         Ok(reader)
     }
 
-    pub(super) fn at_path(path: &Path, plan: Plan) -> Result<Self, Error> {
+    pub(super) fn at_path(path: &Path, how: ReadOptions) -> Result<Self, Error> {
         let name = path.display().to_string();
         let disk = Directory::open(path).map_err(Error::during(format_args!("read {name}")))?;
-        Self::new(disk, name, plan)
+        Self::new(disk, name, how)
     }
 }
 
@@ -73,33 +85,33 @@ impl<D: Disk> Reader<D> {
     /// Opens a store, and reads it once for its clock anchors. With `keys`, what was stored before
     /// the fleet had any is read too.
     pub fn open(disk: D, keys: Option<Keys>) -> Result<Self, Error> {
-        Self::new(disk, "the store".into(), Plan { keys, ..Plan::default() })
+        Self::new(disk, "the store".into(), ReadOptions { keys, ..ReadOptions::default() })
     }
 
-    fn new(disk: D, name: String, plan: Plan) -> Result<Self, Error> {
+    fn new(disk: D, name: String, how: ReadOptions) -> Result<Self, Error> {
         let mut segments =
             Segment::list(&disk).map_err(Error::during(format_args!("read {name}")))?;
-        segments.retain(|segment| segment.number >= plan.from);
+        segments.retain(|segment| segment.number >= how.from);
         let mut options = ReceiverOptions::default();
-        options.keys = plan.keys;
-        options.frames = plan.frames;
+        options.keys = how.keys;
+        options.frames = how.frames;
         options.allow_unsealed = true;
-        options.decoder.compilations = !plan.skip_compilations;
+        options.decoder.compilations = !how.skip_compilations;
         let mut reader = Self {
             disk,
             name,
             receiver: Receiver::new(options),
-            notes: Notes::default(),
+            notes: NoteReader::default(),
             now: Now::default(),
             scanner: None,
-            following: plan.follow.then(Instant::now),
-            place: (plan.from.saturating_sub(1), 0),
+            following: how.follow.then(Instant::now),
+            place: Place { segment: how.from.saturating_sub(1), offset: 0 },
             done: 0,
             total: segments.iter().map(|segment| segment.size).sum(),
             ahead: segments.into(),
             ended: false,
         };
-        // The headers say so too, but one may be damaged.
+        // Each segment's header has the same effect, but a header may be damaged.
         reader.receiver.expect_store();
         for segment in reader.ahead.clone() {
             reader.preview(segment)?;
@@ -147,7 +159,7 @@ impl<D: Disk> Reader<D> {
                     if waited >= timeout {
                         break;
                     }
-                    std::thread::sleep(LOOK_AGAIN.min(timeout - waited));
+                    std::thread::sleep(POLL_INTERVAL.min(timeout - waited));
                     self.now.elapsed = Millis(start.elapsed().as_millis() as i64);
                     self.receiver.handle_timeout(self.now);
                 }
@@ -159,7 +171,7 @@ impl<D: Disk> Reader<D> {
     fn preview(&mut self, segment: Segment) -> Result<(), Error> {
         let now = Now { wall: segment.started, ..self.now };
         let path = self.path(&segment);
-        let (mut scanner, mut notes) = (Scanner::new(segment), Notes::default());
+        let (mut scanner, mut notes) = (Scanner::new(segment), NoteReader::default());
         // What cannot be read is reported by the second pass.
         while let Ok(scanned) = scanner.next(&self.disk) {
             match scanned {
@@ -185,7 +197,7 @@ impl<D: Disk> Reader<D> {
             Ok(Scanned::End) => return self.next_segment(),
             Err(cause) => return self.skip_segment(cause),
         }
-        self.place.1 = scanner.offset();
+        self.place.offset = scanner.offset();
         self.notes.check(&scanner.segment.name)?;
         Ok(Step::Read)
     }
@@ -195,7 +207,7 @@ impl<D: Disk> Reader<D> {
             if self.following.is_some() {
                 let listed = Segment::list(&self.disk);
                 let listed = listed.map_err(Error::during(format_args!("read {}", self.name)))?;
-                self.ahead.extend(listed.into_iter().filter(|new| new.number > self.place.0));
+                self.ahead.extend(listed.into_iter().filter(|new| new.number > self.place.segment));
             }
             // The current segment gets another look, as it may have grown before it was closed.
             return Ok(if self.ahead.is_empty() { Step::CaughtUp } else { Step::Read });
@@ -206,7 +218,8 @@ impl<D: Disk> Reader<D> {
                 self.receiver.handle_scan(Scan::Junk(1), self.now);
             }
         }
-        (self.place, self.now.wall) = ((segment.number, 0), segment.started);
+        self.place = Place { segment: segment.number, offset: 0 };
+        self.now.wall = segment.started;
         let open = if self.is_live() { Scanner::growing } else { Scanner::new };
         self.scanner = Some(open(segment));
         Ok(Step::Read)
@@ -217,7 +230,7 @@ impl<D: Disk> Reader<D> {
         let path = self.path(&segment);
         self.done += segment.size;
         match cause.kind() {
-            ErrorKind::NotFound if self.place.1 <= super::writer::HEADER_LEN => Ok(Step::Read),
+            ErrorKind::NotFound if self.place.offset <= super::writer::HEADER_LEN => Ok(Step::Read),
             ErrorKind::NotFound => Ok(Step::Notice(Notice::SegmentRemoved { segment: path })),
             ErrorKind::PermissionDenied => Err(Error::during(format_args!("read {path}"))(cause)),
             _ => {

@@ -5,12 +5,13 @@ use std::io;
 use emberwire_core::MAX_FRAME;
 use emberwire_host::Disk;
 
-use super::Segment;
+use super::segment::Segment;
 
+/// Bytes that are read at once.
 const BLOCK: usize = 256 * 1024;
 
 pub(crate) enum Scanned<'a> {
-    /// Not yet checked.
+    /// A frame that has not been checked yet.
     Frame(&'a [u8]),
     /// Bytes that cannot be a frame.
     Damaged,
@@ -23,8 +24,9 @@ pub(crate) struct Scanner {
     /// Nothing from this offset on is read.
     limit: u64,
     buffer: Vec<u8>,
-    /// The offset of `buffer` in the file, and how much of it is done with.
+    /// The offset of `buffer` in the file.
     base: u64,
+    /// How many bytes of `buffer` have been returned.
     used: usize,
 }
 
@@ -44,7 +46,7 @@ impl Scanner {
         self.base + self.used as u64
     }
 
-    /// After [`Scanned::End`]: whether the file ends within a frame.
+    /// Whether the file ends within a frame. Ask after [`Scanned::End`].
     pub fn is_torn(&self) -> bool {
         self.used < self.buffer.len()
     }

@@ -12,7 +12,7 @@ const TIME: &str = "%Y%m%dT%H%M%SZ";
 /// One file of a store, such as `0000000042-20260301T120000Z.ew`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Segment {
-    /// Rises from [`FIRST`](Self::FIRST). It alone gives the order, as clocks can step back.
+    /// Numbers rise from [`FIRST`](Self::FIRST). They alone give the order, as clocks can step back.
     pub number: u64,
     pub started: UnixMillis,
     pub name: String,
@@ -28,7 +28,7 @@ impl Segment {
         Self { number, started, name: format!("{number:010}-{}.ew", time.strftime(TIME)), size: 0 }
     }
 
-    /// The segments on a disk, oldest first. Other files are none of the store's business.
+    /// The segments on a disk, oldest first. Files with other names are ignored.
     pub fn list(disk: &impl Disk) -> io::Result<Vec<Self>> {
         let mut segments: Vec<_> = disk.list()?.into_iter().filter_map(Self::parse).collect();
         segments.sort_by_key(|segment| segment.number);

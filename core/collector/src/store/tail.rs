@@ -8,15 +8,16 @@ use emberwire_schema::pb::v1::loss::Cause;
 use emberwire_schema::{Body, Record};
 use serde::{Deserialize, Serialize};
 
-use super::reader::Plan;
-use super::{Reader, Segment};
+use super::reader::{Place, ReadOptions, Reader};
+use super::segment::Segment;
 
 /// The place between two records of a store. Later ones compare greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     segment: u64,
-    /// The offset behind a frame, and how many of that frame's records lie before the position.
+    /// The offset behind a frame.
     offset: u64,
+    /// How many of that frame's records lie before the position.
     taken: u64,
 }
 
@@ -26,8 +27,9 @@ pub struct Position {
 /// itself, depend on where the reading began.
 pub struct Tail {
     reader: Reader<Directory>,
-    /// Behind the last record that the reader gave, and behind the last that was passed on.
+    /// The place behind the last record that the reader gave.
     read: Position,
+    /// The place behind the last record that was passed on. Records up to it are skipped.
     position: Position,
     notice: Option<Notice>,
 }
@@ -49,14 +51,14 @@ impl Tail {
             let number = std::mem::take(&mut position).segment;
             Notice::PositionRemoved { number, store: path.display().to_string() }
         });
-        let plan = Plan {
+        let options = ReadOptions {
             keys,
             frames: false,
             follow: true,
             skip_compilations: true,
             from: position.segment,
         };
-        let reader = Reader::at_path(path, plan)?;
+        let reader = Reader::at_path(path, options)?;
         Ok(Self { reader, read: Position::default(), position, notice })
     }
 
@@ -76,7 +78,7 @@ impl Tail {
                 ReadEvent::Record(record) => record,
                 other => return Ok(other),
             };
-            let (segment, offset) = self.reader.place;
+            let Place { segment, offset } = self.reader.place;
             if (self.read.segment, self.read.offset) != (segment, offset) {
                 self.read = Position { segment, offset, taken: 0 };
             }

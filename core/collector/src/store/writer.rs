@@ -7,7 +7,8 @@ use emberwire_host::note::Note;
 use emberwire_host::{Disk, append_frame};
 use emberwire_schema::UnixMillis;
 
-use super::{Segment, VERSION};
+use super::VERSION;
+use super::segment::Segment;
 
 /// Bytes of a segment's header, with COBS.
 pub(super) const HEADER_LEN: u64 = 17;
@@ -17,13 +18,14 @@ const MAX_SEGMENTS: usize = 50_000;
 /// What waits to be written to one segment.
 #[derive(Default)]
 pub(crate) struct Batch {
+    /// The number of that segment.
     pub segment: u64,
     pub bytes: Vec<u8>,
     /// Frames in `bytes` that are not copies.
     pub frames: u64,
     /// Bytes of such frames in the whole segment. Copies do not count towards a rotation, because
     /// they are what a rotation costs.
-    pub fresh: u64,
+    pub new_bytes: u64,
 }
 
 impl Batch {
@@ -32,14 +34,14 @@ impl Batch {
         let before = self.bytes.len();
         append_frame(&mut self.bytes, frame);
         self.frames += 1;
-        self.fresh += (self.bytes.len() - before) as u64;
+        self.new_bytes += (self.bytes.len() - before) as u64;
     }
 }
 
 pub(crate) struct Writer<D> {
     pub disk: D,
     pub batch: Batch,
-    /// Its size is what has been synced.
+    /// The segment that is being written. Its size counts only what has been synced.
     current: Segment,
 }
 

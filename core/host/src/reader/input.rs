@@ -9,7 +9,11 @@ use std::time::{Duration, SystemTime};
 
 use emberwire_core::{Deframer, MAX_FRAME, Scan};
 
-use crate::{Endpoint, Error, Link, Notice, Now, serial, udp};
+use crate::clock::Now;
+use crate::error::Error;
+use crate::link::{Endpoint, Link};
+use crate::notice::Notice;
+use crate::{serial, udp};
 
 const BLOCK: usize = 64 * 1024;
 /// Blocks that a pipe's reader may be ahead.

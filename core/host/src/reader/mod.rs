@@ -8,8 +8,14 @@ use emberwire_core::{Deframer, Millis, Scan};
 use emberwire_schema::Record;
 use input::{Chunk, Input};
 
-use crate::note::Notes;
-use crate::{Error, Item, Keys, Link, Notice, Now, ReadEvent, Receiver, ReceiverOptions, Stats};
+use crate::clock::Now;
+use crate::error::Error;
+use crate::event::{Item, ReadEvent};
+use crate::keys::Keys;
+use crate::link::Link;
+use crate::note_reader::NoteReader;
+use crate::notice::Notice;
+use crate::receiver::{Receiver, ReceiverOptions, Stats};
 
 /// How often a live receiver is told that time has passed, and how long one wait for input lasts.
 const TICK: Duration = Duration::from_millis(200);
@@ -39,7 +45,7 @@ pub struct LinkReader {
     deframer: Box<Deframer>,
     receiver: Receiver,
     /// A file or a pipe may hold segments of a store.
-    notes: Option<Notes>,
+    notes: Option<NoteReader>,
     /// Bytes of a stream that were read, and how many of them the deframer has had.
     buffer: Vec<u8>,
     fed: usize,
@@ -47,7 +53,8 @@ pub struct LinkReader {
     /// The receiver's clock: the time spent waiting for input. A slow caller stops it, so that
     /// frames that are already in a buffer are not taken for lost.
     waited: Duration,
-    ticked: Duration,
+    /// The value of `waited` when the receiver was last told that time has passed.
+    last_tick: Duration,
     now: Now,
     ended: bool,
 }
@@ -64,7 +71,7 @@ impl LinkReader {
             frames: options.frames,
             ..Default::default()
         });
-        let mut notes = Notes::default();
+        let mut notes = NoteReader::default();
         let written = input.preview(|scan, now| {
             matches!(scan, Scan::Frame(frame) if notes.take(frame, &mut receiver))
                 || receiver.preview_scan(scan, notes.date(now))
@@ -76,12 +83,12 @@ impl LinkReader {
             input,
             deframer,
             receiver,
-            notes: complete.then(Notes::default),
+            notes: complete.then(NoteReader::default),
             buffer,
             fed: 0,
             consumed: 0,
             waited: Duration::ZERO,
-            ticked: Duration::ZERO,
+            last_tick: Duration::ZERO,
             now,
             ended: false,
         })
@@ -164,8 +171,8 @@ impl LinkReader {
             self.waited += start.elapsed();
             let elapsed = Millis(self.waited.as_millis() as i64);
             self.now = Now { elapsed, ..Now::at(SystemTime::now()) };
-            if self.waited >= self.ticked + TICK {
-                self.ticked = self.waited;
+            if self.waited >= self.last_tick + TICK {
+                self.last_tick = self.waited;
                 self.receiver.handle_timeout(self.now);
             }
         }
@@ -185,7 +192,7 @@ impl LinkReader {
         self.deframer.finish(|scan| self.receiver.handle_scan(scan, self.now));
         self.stop();
         let stats = self.receiver.stats();
-        let is_blank = stats.frames == 0 && self.notes.as_ref().is_some_and(Notes::saw_header);
+        let is_blank = stats.frames == 0 && self.notes.as_ref().is_some_and(NoteReader::saw_header);
         if self.consumed == 0 || stats.verified > 0 || is_blank {
             return Ok(());
         }
@@ -203,6 +210,6 @@ impl Iterator for LinkReader {
     type Item = Result<Record, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        crate::next_record(|timeout| self.poll(timeout))
+        crate::event::next_record(|timeout| self.poll(timeout))
     }
 }

@@ -5,12 +5,15 @@ use emberwire_schema::UnixMillis;
 
 /// Most steps of a synchronised clock that are remembered.
 const MAX_STEPS: usize = 64;
+/// The milliseconds by which a crystal can drift in the minute between two catalogs.
+const DRIFT_PER_CATALOG: i64 = 6;
 
 /// A session's anchors of the best kind seen so far, each with the time from which it holds.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Anchors {
     steps: Vec<(Millis, Anchor)>,
-    /// The least that arrival was ever ahead of the sender's clock, for a session without anchors.
+    /// For a session without anchors, the smallest difference between a catalog's time of arrival
+    /// and the sender's clock. The catalog with the shortest transit gives the best estimate.
     by_arrival: Option<i64>,
 }
 
@@ -19,14 +22,14 @@ impl Anchors {
         let Some(anchor) = catalog.anchor else {
             let estimate = arrival.0.saturating_sub(catalog.now.0);
             // A crystal drifts by up to 100 ppm, which would add up if the estimate could only fall.
-            let drifted = |old: i64| old.saturating_add(6).min(estimate);
+            let drifted = |old: i64| old.saturating_add(DRIFT_PER_CATALOG).min(estimate);
             self.by_arrival = Some(self.by_arrival.map_or(estimate, drifted));
             return;
         };
         match self.steps.last() {
             Some((_, best)) if best.clock > anchor.clock => {}
             Some((_, best)) if best.clock == Clock::Synced => self.add_step(catalog.now, anchor),
-            // Of clocks that nothing vouches for, the one that was set last is the likeliest.
+            // Among unsynchronised anchors, the one that was set last is the likeliest to be right.
             Some(&(from, best)) if best.clock == anchor.clock && from > catalog.now => {}
             _ => self.steps = vec![(catalog.now, anchor)],
         }

@@ -8,17 +8,20 @@ use emberwire_core::{Catalog, Description, Millis, Origin, SessionId, SpoolId, T
 use emberwire_schema::pb::v1::{self, loss::Cause};
 use emberwire_schema::{Body, Layout, Record, Sample, UnixMillis, xla};
 
+use super::ReceiverOptions;
 use super::anchors::Anchors;
-use super::queue::Queue;
-use super::{ReceiverOptions, Stats};
-use crate::{FrameInfo, Notice, Now, ReadEvent};
+use super::queue::EventQueue;
+use super::stats::Stats;
+use crate::clock::Now;
+use crate::event::{FrameInfo, ReadEvent};
+use crate::notice::Notice;
 
-/// Most different notices. A stranger can make up any number of names.
+/// Most different notices. A sender without a key can make up any number of names.
 const MAX_NOTICES: usize = 256;
 /// Most sessions whose anchors a first pass keeps.
 const MAX_PREVIEWED: usize = 1 << 20;
 /// Milliseconds of silence after which a session that has a successor counts as ended.
-const ABANDONED: u32 = 15_000;
+const ABANDONED_AFTER: u32 = 15_000;
 
 /// What is kept about a session beside its decoder.
 pub(super) struct Session {
@@ -27,13 +30,15 @@ pub(super) struct Session {
     anchors: Anchors,
     /// Whether a first pass has seen all its catalogs.
     previewed: bool,
+    /// Each device's description as it is on the wire, with the layout that was made from it.
     layouts: Vec<(Box<[u8]>, Arc<Layout>)>,
-    /// The latest time on its clock, and on ours when it was last heard.
+    /// The latest time that was seen on the sender's clock.
     latest: Millis,
+    /// When the session was last heard, on the receiver's clock.
     heard: Millis,
-    /// Whether it closed, or was reported for not closing.
-    settled: bool,
-    /// Whether it was joined midway on purpose.
+    /// Whether the session has closed, or has been reported for not closing.
+    end_is_known: bool,
+    /// Whether the receiver joined the session midway on purpose.
     joined: bool,
 }
 
@@ -50,25 +55,30 @@ impl Session {
 struct Node {
     sessions: usize,
     newest: (SessionId, Option<SpoolId>),
-    /// Records that it has said its spool dropped. They show as gaps too, and count once.
-    excused: u64,
+    /// Records that the node has reported as dropped from its spool. They also show as gaps, and
+    /// are subtracted from those so that they count once.
+    reported_by_sender: u64,
 }
 
-/// What all lanes share.
+/// The state that all tags share: the output, the counts and the table of nodes.
 #[derive(Default)]
-pub(super) struct Output {
-    pub items: Queue,
+pub(super) struct Shared {
+    pub items: EventQueue,
     pub stats: Stats,
+    /// The first reason, other than damage, for which a frame was rejected.
     pub obstacle: Option<Notice>,
     pub notices: HashSet<Notice>,
     nodes: HashMap<Arc<str>, Node>,
     previewed: HashMap<(Tag, SessionId), Anchors>,
+    /// Whether the input holds all that its sessions sent.
     pub complete: bool,
+    /// Whether sessions that start now are joined midway on purpose.
     pub joining: bool,
+    /// Whether each frame is reported as an event.
     frames: bool,
 }
 
-impl Output {
+impl Shared {
     pub fn new(options: &ReceiverOptions) -> Self {
         Self { complete: options.complete, frames: options.frames, ..Self::default() }
     }
@@ -106,12 +116,12 @@ impl Output {
         self.items.push_record(session.record(at, Body::Loss { device, loss }));
     }
 
-    /// Reports a session that has not closed, if it is `over` or its node has started another.
-    fn unclosed(&mut self, session: &mut Session, over: bool) {
+    /// Reports a session that has not closed, if its input is over or its node has started another.
+    fn report_unclosed(&mut self, session: &mut Session, input_is_over: bool) {
         let superseded =
             self.nodes.get(&session.node).is_some_and(|node| node.newest.0 != session.id);
-        if !session.settled && (over || superseded) {
-            session.settled = true;
+        if !session.end_is_known && (input_is_over || superseded) {
+            session.end_is_known = true;
             self.stats.unclosed += 1;
             let loss = v1::Loss {
                 cause: Cause::Unclosed.into(),
@@ -123,11 +133,11 @@ impl Output {
     }
 }
 
-/// The handler for one lane, for the length of one call.
+/// The handler for the decoder of one tag, for the length of one call.
 pub(super) struct Assembler<'a> {
     pub sessions: &'a mut Vec<Session>,
-    pub output: &'a mut Output,
-    pub gate: &'a mut dyn Handler,
+    pub shared: &'a mut Shared,
+    pub observer: &'a mut dyn Handler,
     pub now: Now,
 }
 
@@ -140,27 +150,27 @@ fn find<'a>(sessions: &'a mut [Session], origin: &Origin<'_>) -> Option<&'a mut 
 
 impl Assembler<'_> {
     /// Reports sessions that fell silent without closing, once their node has started another.
-    pub fn notice_abandoned(&mut self) {
+    pub fn report_abandoned(&mut self) {
         for session in self
             .sessions
             .iter_mut()
-            .filter(|session| self.now.elapsed >= session.heard.after(ABANDONED))
+            .filter(|session| self.now.elapsed >= session.heard.after(ABANDONED_AFTER))
         {
-            self.output.unclosed(session, false);
+            self.shared.report_unclosed(session, false);
         }
     }
 
     fn add_session(&mut self, catalog: &Catalog<'_>) {
         let Origin { node, session: id, spool, .. } = catalog.origin;
         let node = self
-            .output
+            .shared
             .nodes
             .get_key_value(node)
             .map_or_else(|| node.into(), |(name, _)| name.clone());
-        let known = self.output.nodes.entry(node.clone()).or_insert(Node {
+        let known = self.shared.nodes.entry(node.clone()).or_insert(Node {
             sessions: 0,
             newest: (id, spool),
-            excused: 0,
+            reported_by_sender: 0,
         });
         known.sessions += 1;
         // A backlog introduces sessions that are older than the live one.
@@ -170,7 +180,7 @@ impl Assembler<'_> {
         if !spool.zip(known.newest.1).is_some_and(is_older) {
             known.newest = (id, spool);
         }
-        let previewed = self.output.previewed.remove(&(catalog.origin.tag(), id));
+        let previewed = self.shared.previewed.remove(&(catalog.origin.tag(), id));
         self.sessions.reserve_exact(1);
         self.sessions.push(Session {
             node,
@@ -180,22 +190,22 @@ impl Assembler<'_> {
             layouts: Vec::new(),
             latest: catalog.now,
             heard: self.now.elapsed,
-            settled: false,
-            joined: self.output.joining,
+            end_is_known: false,
+            joined: self.shared.joining,
         });
     }
 }
 
 impl Handler for Assembler<'_> {
     fn admit(&mut self, origin: &Origin<'_>, arrival: &Arrival<'_>) -> bool {
-        self.output.stats.verified += 1;
+        self.shared.stats.verified += 1;
         if let Some(session) = find(self.sessions, origin) {
             session.heard = self.now.elapsed;
         }
-        if self.output.frames {
-            self.output.items.push(ReadEvent::Frame(FrameInfo::new(origin, arrival)));
+        if self.shared.frames {
+            self.shared.items.push(ReadEvent::Frame(FrameInfo::new(origin, arrival)));
         }
-        self.gate.admit(origin, arrival)
+        self.observer.admit(origin, arrival)
     }
 
     fn catalog(&mut self, catalog: &Catalog<'_>) {
@@ -203,14 +213,14 @@ impl Handler for Assembler<'_> {
             self.add_session(catalog);
         }
         if let Some(session) = find(self.sessions, &catalog.origin) {
-            // An estimate that the first pass has settled must not creep.
+            // The first pass has seen every time of arrival, so its estimate is final.
             if catalog.anchor.is_some() || !session.previewed {
                 session.anchors.observe(catalog, self.now.wall);
             }
             session.latest = session.latest.max(catalog.now);
-            session.settled |= catalog.closed;
+            session.end_is_known |= catalog.closed;
         }
-        self.gate.catalog(catalog);
+        self.observer.catalog(catalog);
     }
 
     #[inline]
@@ -233,7 +243,7 @@ impl Handler for Assembler<'_> {
                 layout
             }
         };
-        self.output
+        self.shared
             .deliver(session.record(at, Body::Sample(Sample { layout, values: values.into() })));
     }
 
@@ -243,15 +253,15 @@ impl Handler for Assembler<'_> {
             return self.rejected(Rejection::Unknown);
         };
         if let Body::Loss { loss, .. } = &body {
-            self.output.stats.lost =
-                self.output.stats.lost.saturating_add(loss.records.min(u32::MAX.into()));
+            self.shared.stats.lost =
+                self.shared.stats.lost.saturating_add(loss.records.min(u32::MAX.into()));
             if let (Cause::SpoolFull | Cause::Damaged, Some(node)) =
-                (loss.cause(), self.output.nodes.get_mut(origin.node))
+                (loss.cause(), self.shared.nodes.get_mut(origin.node))
             {
-                node.excused = node.excused.saturating_add(loss.records);
+                node.reported_by_sender = node.reported_by_sender.saturating_add(loss.records);
             }
         }
-        self.output.deliver(session.record(at, body));
+        self.shared.deliver(session.record(at, body));
     }
 
     fn compilation(&mut self, origin: &Origin<'_>, at: Option<Millis>, entry: &[u8]) {
@@ -260,7 +270,7 @@ impl Handler for Assembler<'_> {
         let own_time = at.is_none().then(|| xla::timestamp(entry).ok().flatten()).flatten();
         let (node, body) = (session.node.clone(), Body::Compilation(entry.into()));
         let record = Record { node, time: own_time.unwrap_or(time), clock: clock.into(), body };
-        self.output.deliver(record);
+        self.shared.deliver(record);
     }
 
     fn gap(&mut self, origin: &Origin<'_>, gap: &Gap<'_>) {
@@ -269,9 +279,10 @@ impl Handler for Assembler<'_> {
             return;
         }
         let mut records = u64::from(gap.records);
-        if let (Some(_), Some(node)) = (origin.spool, self.output.nodes.get_mut(origin.node)) {
-            let excused = node.excused.min(records);
-            (node.excused, records) = (node.excused - excused, records - excused);
+        if let (Some(_), Some(node)) = (origin.spool, self.shared.nodes.get_mut(origin.node)) {
+            let counted_already = node.reported_by_sender.min(records);
+            node.reported_by_sender -= counted_already;
+            records -= counted_already;
         }
         let (device, kind) = match gap.missing {
             Missing::Samples(device) => {
@@ -283,31 +294,31 @@ impl Handler for Assembler<'_> {
         if records > 0 {
             let since = gap.after.map(|after| session.anchors.date(after).0.into());
             let loss = v1::Loss { cause: Cause::Link.into(), records, since, detail: kind.into() };
-            self.output.loss(session, gap.before, device.unwrap_or_default(), loss);
+            self.shared.loss(session, gap.before, device.unwrap_or_default(), loss);
         }
     }
 
     fn recovered(&mut self, _: &Origin<'_>, records: u32) {
-        self.output.stats.recovered += u64::from(records);
+        self.shared.stats.recovered += u64::from(records);
     }
 
     fn ended(&mut self, origin: &Origin<'_>, last: Millis, closed: bool) {
         if let Some(session) = find(self.sessions, origin) {
-            self.output.unclosed(session, self.output.complete);
+            self.shared.report_unclosed(session, self.shared.complete);
             self.sessions
                 .retain(|session| session.id != origin.session || *session.node != *origin.node);
-            if let Some(node) = self.output.nodes.get_mut(origin.node) {
+            if let Some(node) = self.shared.nodes.get_mut(origin.node) {
                 node.sessions -= 1;
                 if node.sessions == 0 {
-                    self.output.nodes.remove(origin.node);
+                    self.shared.nodes.remove(origin.node);
                 }
             }
         }
-        self.gate.ended(origin, last, closed);
+        self.observer.ended(origin, last, closed);
     }
 
     fn rejected(&mut self, why: Rejection<'_>) {
-        let stats = &mut self.output.stats;
+        let stats = &mut self.shared.stats;
         let (count, notice) = match why {
             Rejection::Duplicate => (&mut stats.duplicates, None),
             Rejection::Unknown => (&mut stats.unknown, None),
@@ -325,7 +336,7 @@ impl Handler for Assembler<'_> {
         };
         *count += 1;
         if let Some(notice) = notice {
-            self.output.notice(notice);
+            self.shared.notice(notice);
         }
     }
 }

@@ -7,18 +7,22 @@ mod stats;
 
 use std::collections::{HashMap, VecDeque};
 
-use assemble::{Assembler, Output, Session};
+use assemble::{Assembler, Session, Shared};
 use emberwire_core::receive::{Fate, Handler, Options, Trust};
-use emberwire_core::{Decoder, Origin, Scan, Tag, peek_catalog, peek_tag};
+use emberwire_core::{Decoder, Origin, Scan, SessionTag, peek_catalog, peek_tag};
 pub use stats::Stats;
 
-use crate::{Heap, Item, Keys, Notice, Now, ReadEvent};
+use crate::clock::Now;
+use crate::event::{Item, ReadEvent};
+use crate::heap::Heap;
+use crate::keys::Keys;
+use crate::notice::Notice;
 
 /// Most tags with a verified session. Beyond that, those that were silent longest are ended.
-const MAX_KNOWN: usize = 65_536;
+const MAX_VERIFIED: usize = 65_536;
 /// Most tags of which nothing has been verified. They have a table of their own, so that garbage
 /// cannot push out a session.
-const MAX_STRANGERS: usize = 16_384;
+const MAX_UNVERIFIED: usize = 16_384;
 /// Most bytes in all the frames that wait for a catalog or a keyframe.
 const MAX_HELD: usize = 4 << 20;
 
@@ -49,41 +53,58 @@ impl ReceiverOptions {
     }
 }
 
-/// The frames that share a tag, or have none.
-struct Lane {
+/// Says which decoder a frame goes to.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum GroupKey {
+    /// All frames without a header share one decoder.
+    Bare,
+    Tagged(SessionTag),
+}
+
+impl GroupKey {
+    fn of(frame: &[u8]) -> Self {
+        peek_tag(frame).map_or(Self::Bare, Self::Tagged)
+    }
+}
+
+/// The decoder for the frames with one [`GroupKey`], and the sessions that it knows.
+struct Group {
     decoder: Decoder<Heap>,
     sessions: Vec<Session>,
-    /// The receiver's frame count when it was last verified, or else first seen.
+    /// The receiver's frame count when a frame of this group last passed its check, or else when
+    /// the group's first frame came.
     heard: u64,
 }
 
 /// A handler that admits everything and looks at nothing.
-struct Bystander;
+struct AdmitAll;
 
-impl Handler for Bystander {}
+impl Handler for AdmitAll {}
 
 /// Decodes frames of many senders. It does no I/O: feed it, then take its items.
 pub struct Receiver {
     options: ReceiverOptions,
-    lanes: HashMap<Option<Tag>, Lane>,
-    /// Tags that were strangers when they were first seen, oldest first.
-    strangers: VecDeque<Option<Tag>>,
-    known: usize,
-    held: usize,
-    output: Output,
+    groups: HashMap<GroupKey, Group>,
+    /// The groups whose first frame could not be checked yet, oldest first.
+    unverified: VecDeque<GroupKey>,
+    /// How many groups have a session.
+    verified_groups: usize,
+    /// The bytes of all the frames that wait for a catalog or a keyframe.
+    held_bytes: usize,
+    shared: Shared,
 }
 
 impl Receiver {
     /// A receiver that knows no sender.
     pub fn new(options: ReceiverOptions) -> Self {
-        let output = Output::new(&options);
+        let shared = Shared::new(&options);
         Self {
             options,
-            lanes: HashMap::new(),
-            strangers: VecDeque::new(),
-            known: 0,
-            held: 0,
-            output,
+            groups: HashMap::new(),
+            unverified: VecDeque::new(),
+            verified_groups: 0,
+            held_bytes: 0,
+            shared,
         }
     }
 
@@ -96,7 +117,7 @@ impl Receiver {
     /// by its session's best anchor.
     pub fn preview(&mut self, frame: &[u8], now: Now) {
         if peek_catalog(frame) {
-            let mut handler = self.output.anchors_seen_at(now.wall);
+            let mut handler = self.shared.anchors_seen_at(now.wall);
             Decoder::<Heap>::new(Options::default()).handle_frame(
                 frame,
                 now.elapsed,
@@ -110,7 +131,7 @@ impl Receiver {
     pub fn preview_scan(&mut self, scan: Scan<'_>, now: Now) -> bool {
         match scan {
             Scan::Probe(frame) => peek_catalog(frame) && self.verifies(frame),
-            // Only catalogs can be checked in this pass, so there is no better answer.
+            // This pass can check only catalogs, so it takes every other frame for genuine.
             Scan::Frame(frame) => {
                 self.preview(frame, now);
                 true
@@ -121,41 +142,49 @@ impl Receiver {
 
     /// Takes one frame.
     pub fn handle_frame(&mut self, frame: &[u8], now: Now) -> Fate {
-        self.handle_frame_with(frame, now, &mut Bystander)
+        self.handle_frame_with(frame, now, &mut AdmitAll)
     }
 
-    /// Takes one frame. `gate` is asked to [`admit`](Handler::admit) each frame that passes its
+    /// Takes one frame. `observer` is asked to [`admit`](Handler::admit) each frame that passes its
     /// check, and hears of each [`catalog`](Handler::catalog) and each session that has
     /// [`ended`](Handler::ended).
-    pub fn handle_frame_with(&mut self, frame: &[u8], now: Now, gate: &mut dyn Handler) -> Fate {
-        let tag = peek_tag(frame);
-        self.output.stats.frames += 1;
-        self.output.stats.bytes += frame.len() as u64;
-        let heard = self.output.stats.frames;
-        let lane = self.lanes.entry(tag).or_insert_with(|| Lane {
+    pub fn handle_frame_with(
+        &mut self,
+        frame: &[u8],
+        now: Now,
+        observer: &mut dyn Handler,
+    ) -> Fate {
+        let key = GroupKey::of(frame);
+        self.shared.stats.frames += 1;
+        self.shared.stats.bytes += frame.len() as u64;
+        let heard = self.shared.stats.frames;
+        let group = self.groups.entry(key).or_insert_with(|| Group {
             decoder: Decoder::new(self.options.decoder),
             sessions: Vec::new(),
             heard,
         });
-        let (was_known, was_new) = (!lane.sessions.is_empty(), lane.heard == heard);
-        self.held -= lane.decoder.held_bytes();
+        let (was_known, was_new) = (!group.sessions.is_empty(), group.heard == heard);
+        self.held_bytes -= group.decoder.held_bytes();
         let mut handler =
-            Assembler { sessions: &mut lane.sessions, output: &mut self.output, gate, now };
+            Assembler { sessions: &mut group.sessions, shared: &mut self.shared, observer, now };
         let fate =
-            lane.decoder.handle_frame(frame, now.elapsed, self.options.trust(), &mut handler);
-        self.held += lane.decoder.held_bytes();
+            group.decoder.handle_frame(frame, now.elapsed, self.options.trust(), &mut handler);
+        self.held_bytes += group.decoder.held_bytes();
         if fate == Fate::Verified {
-            lane.heard = heard;
+            group.heard = heard;
         }
-        if !lane.sessions.is_empty() {
-            self.known += usize::from(!was_known);
+        if !group.sessions.is_empty() {
+            self.verified_groups += usize::from(!was_known);
         } else if was_new && fate == Fate::Held {
-            self.strangers.push_back(tag);
+            self.unverified.push_back(key);
         } else if was_new {
-            self.lanes.remove(&tag);
+            self.groups.remove(&key);
         }
-        if self.strangers.len() > MAX_STRANGERS || self.held > MAX_HELD || self.known > MAX_KNOWN {
-            self.make_room(tag, now, gate);
+        if self.unverified.len() > MAX_UNVERIFIED
+            || self.held_bytes > MAX_HELD
+            || self.verified_groups > MAX_VERIFIED
+        {
+            self.make_room(key, now, observer);
         }
         fate
     }
@@ -163,8 +192,8 @@ impl Receiver {
     /// Whether a frame would pass its check now: the answer to a [`Scan::Probe`].
     pub fn verifies(&self, frame: &[u8]) -> bool {
         let trust = self.options.trust();
-        match self.lanes.get(&peek_tag(frame)) {
-            Some(lane) => lane.decoder.verifies(frame, trust),
+        match self.groups.get(&GroupKey::of(frame)) {
+            Some(group) => group.decoder.verifies(frame, trust),
             None => {
                 peek_catalog(frame)
                     && Decoder::<Heap>::new(self.options.decoder).verifies(frame, trust)
@@ -177,8 +206,8 @@ impl Receiver {
         match scan {
             Scan::Frame(frame) => return self.handle_frame(frame, now) == Fate::Verified,
             Scan::Probe(frame) => return self.verifies(frame),
-            Scan::Text(text) => self.output.items.push(ReadEvent::Text(text.into())),
-            Scan::Junk(_) => self.output.stats.damaged += 1,
+            Scan::Text(text) => self.shared.items.push(ReadEvent::Text(text.into())),
+            Scan::Junk(_) => self.shared.stats.damaged += 1,
             _ => {}
         }
         false
@@ -186,30 +215,30 @@ impl Receiver {
 
     /// Lets time pass, so that losses are reported on a silent link. Call it about once a second.
     pub fn handle_timeout(&mut self, now: Now) {
-        self.held = 0;
-        for lane in self.lanes.values_mut() {
+        self.held_bytes = 0;
+        for group in self.groups.values_mut() {
             let mut handler = Assembler {
-                sessions: &mut lane.sessions,
-                output: &mut self.output,
-                gate: &mut Bystander,
+                sessions: &mut group.sessions,
+                shared: &mut self.shared,
+                observer: &mut AdmitAll,
                 now,
             };
-            lane.decoder.handle_timeout(now.elapsed, &mut handler);
-            handler.notice_abandoned();
-            self.held += lane.decoder.held_bytes();
+            group.decoder.handle_timeout(now.elapsed, &mut handler);
+            handler.report_abandoned();
+            self.held_bytes += group.decoder.held_bytes();
         }
     }
 
     /// Ends every session, and reports all that is missing.
     pub fn finish(&mut self, now: Now) {
-        self.end_oldest(self.lanes.len(), now, &mut Bystander);
-        self.strangers.clear();
+        self.end_oldest(self.groups.len(), now, &mut AdmitAll);
+        self.unverified.clear();
     }
 
     /// The next record, text or notice.
     #[inline]
     pub fn pop_event(&mut self) -> Option<ReadEvent> {
-        self.output.items.pop()
+        self.shared.items.pop()
     }
 
     /// Like [`pop_event`](Self::pop_event), but with notices in words.
@@ -219,92 +248,100 @@ impl Receiver {
 
     /// What has been counted so far.
     pub fn stats(&self) -> &Stats {
-        &self.output.stats
+        &self.shared.stats
     }
 
     /// The decoder that knows a session, for writing its acknowledgements.
     pub fn decoder(&self, origin: &Origin<'_>) -> Option<&Decoder<Heap>> {
-        self.lanes.get(&self.lane_of(origin)?).map(|lane| &lane.decoder)
+        self.groups.get(&self.group_of(origin)?).map(|group| &group.decoder)
     }
 
     /// From now on the input is a store's: its sessions may go on, and backlogs may fill their gaps.
     pub fn expect_store(&mut self) {
         self.options.decoder.await_backlog = true;
-        self.output.complete = false;
+        self.shared.complete = false;
     }
 
     /// Whether sessions that start from now on are joined midway on purpose, so that what they sent
     /// before their first record here is not missing.
     pub fn set_joining(&mut self, joining: bool) {
-        self.output.joining = joining;
+        self.shared.joining = joining;
     }
 
-    /// Goes on counting from `stats`, and gives each notice again when it applies.
+    /// Goes on counting from `stats`, and forgets which notices have been given.
     pub fn resume(&mut self, stats: Stats) {
-        self.output.stats = stats;
-        self.output.notices.clear();
-        self.lanes.values_mut().for_each(|lane| lane.heard = 0);
+        self.shared.stats = stats;
+        self.shared.notices.clear();
+        self.groups.values_mut().for_each(|group| group.heard = 0);
     }
 
     /// Ends one session. Its next catalog starts it again.
-    pub fn end_session(&mut self, origin: &Origin<'_>, now: Now, gate: &mut dyn Handler) {
-        let Some(tag) = self.lane_of(origin) else { return };
-        match self.lanes.get_mut(&tag) {
-            Some(Lane { decoder, sessions, .. }) if sessions.len() > 1 => {
-                decoder
-                    .end(origin, &mut Assembler { sessions, output: &mut self.output, gate, now });
+    pub fn end_session(&mut self, origin: &Origin<'_>, now: Now, observer: &mut dyn Handler) {
+        let Some(key) = self.group_of(origin) else { return };
+        match self.groups.get_mut(&key) {
+            Some(Group { decoder, sessions, .. }) if sessions.len() > 1 => {
+                decoder.end(
+                    origin,
+                    &mut Assembler { sessions, shared: &mut self.shared, observer, now },
+                );
             }
-            _ => self.end(tag, now, gate),
+            _ => self.end(key, now, observer),
         }
     }
 
-    fn lane_of(&self, origin: &Origin<'_>) -> Option<Option<Tag>> {
-        let has_it = |lane: &Lane| lane.decoder.sessions().any(|known| known == *origin);
-        [Some(origin.tag()), None].into_iter().find(|tag| self.lanes.get(tag).is_some_and(has_it))
+    /// The group whose decoder knows a session.
+    fn group_of(&self, origin: &Origin<'_>) -> Option<GroupKey> {
+        let knows = |group: &Group| group.decoder.sessions().any(|known| known == *origin);
+        let candidates = [GroupKey::Tagged(origin.tag()), GroupKey::Bare];
+        candidates.into_iter().find(|key| self.groups.get(key).is_some_and(knows))
     }
 
     /// Why frames could not be read, if there was a better reason than damage.
     pub fn obstacle(&self) -> Option<&Notice> {
-        self.output.obstacle.as_ref()
+        self.shared.obstacle.as_ref()
     }
 
-    fn make_room(&mut self, latest: Option<Tag>, now: Now, gate: &mut dyn Handler) {
-        while self.strangers.len() > MAX_STRANGERS || self.held > MAX_HELD {
-            let Some(tag) = self.strangers.pop_front() else { break };
-            if self.lanes.get(&tag).is_some_and(|lane| lane.sessions.is_empty()) {
-                self.end(tag, now, gate);
+    fn make_room(&mut self, latest: GroupKey, now: Now, observer: &mut dyn Handler) {
+        while self.unverified.len() > MAX_UNVERIFIED || self.held_bytes > MAX_HELD {
+            let Some(key) = self.unverified.pop_front() else { break };
+            if self.groups.get(&key).is_some_and(|group| group.sessions.is_empty()) {
+                self.end(key, now, observer);
             }
         }
-        if let Some(lane) = self.lanes.get_mut(&latest) {
-            let others = self.held - lane.decoder.held_bytes();
-            let mut handler =
-                Assembler { sessions: &mut lane.sessions, output: &mut self.output, gate, now };
-            while others + lane.decoder.held_bytes() > MAX_HELD
-                && lane.decoder.drop_oldest_held(&mut handler)
+        if let Some(group) = self.groups.get_mut(&latest) {
+            let others = self.held_bytes - group.decoder.held_bytes();
+            let mut handler = Assembler {
+                sessions: &mut group.sessions,
+                shared: &mut self.shared,
+                observer,
+                now,
+            };
+            while others + group.decoder.held_bytes() > MAX_HELD
+                && group.decoder.drop_oldest_held(&mut handler)
             {}
-            self.held = others + lane.decoder.held_bytes();
+            self.held_bytes = others + group.decoder.held_bytes();
         }
-        if self.known > MAX_KNOWN {
-            self.end_oldest(MAX_KNOWN / 16, now, gate);
-        }
-    }
-
-    fn end_oldest(&mut self, count: usize, now: Now, gate: &mut dyn Handler) {
-        let mut tags: Vec<_> = self.lanes.iter().map(|(&tag, lane)| (lane.heard, tag)).collect();
-        tags.sort_unstable();
-        for (_, tag) in tags.into_iter().take(count) {
-            self.end(tag, now, gate);
+        if self.verified_groups > MAX_VERIFIED {
+            self.end_oldest(MAX_VERIFIED / 16, now, observer);
         }
     }
 
-    fn end(&mut self, tag: Option<Tag>, now: Now, gate: &mut dyn Handler) {
-        if let Some(mut lane) = self.lanes.remove(&tag) {
-            self.held -= lane.decoder.held_bytes();
-            self.known -= usize::from(!lane.sessions.is_empty());
-            lane.decoder.finish(&mut Assembler {
-                sessions: &mut lane.sessions,
-                output: &mut self.output,
-                gate,
+    fn end_oldest(&mut self, count: usize, now: Now, observer: &mut dyn Handler) {
+        let mut keys: Vec<_> = self.groups.iter().map(|(&key, group)| (group.heard, key)).collect();
+        keys.sort_unstable();
+        for (_, key) in keys.into_iter().take(count) {
+            self.end(key, now, observer);
+        }
+    }
+
+    fn end(&mut self, key: GroupKey, now: Now, observer: &mut dyn Handler) {
+        if let Some(mut group) = self.groups.remove(&key) {
+            self.held_bytes -= group.decoder.held_bytes();
+            self.verified_groups -= usize::from(!group.sessions.is_empty());
+            group.decoder.finish(&mut Assembler {
+                sessions: &mut group.sessions,
+                shared: &mut self.shared,
+                observer,
                 now,
             });
         }

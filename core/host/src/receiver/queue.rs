@@ -6,16 +6,18 @@ use emberwire_core::Value;
 use emberwire_schema::pb::v1::{self, loss::Cause};
 use emberwire_schema::{Body, Record};
 
-use crate::ReadEvent;
+use crate::event::ReadEvent;
 
 /// Most bytes of samples and compile entries that wait. One frame can complete thousands of others.
 const MAX_WAITING: usize = 128 << 20;
 const OVERFLOW: &str = "samples and compile entries, because over 128 MiB of them came at once";
 
+/// Events in order of their appearance.
 #[derive(Default)]
-pub(super) struct Queue {
+pub(super) struct EventQueue {
     items: VecDeque<ReadEvent>,
-    waiting: usize,
+    /// The sum of the queued records' weights.
+    waiting_bytes: usize,
 }
 
 /// The memory of the records that can be far larger than their frames.
@@ -28,7 +30,7 @@ fn weight(body: &Body) -> usize {
     }
 }
 
-impl Queue {
+impl EventQueue {
     /// Adds text, a notice or the like.
     pub fn push(&mut self, item: ReadEvent) {
         self.items.push_back(item);
@@ -37,12 +39,12 @@ impl Queue {
     /// Adds a record. If there is no room, adds its loss instead and returns `false`.
     #[inline]
     pub fn push_record(&mut self, record: Record) -> bool {
-        let waiting = self.waiting + weight(&record.body);
+        let waiting = self.waiting_bytes + weight(&record.body);
         if waiting > MAX_WAITING {
             self.push_loss_of(record);
             return false;
         }
-        self.waiting = waiting;
+        self.waiting_bytes = waiting;
         self.items.push_back(ReadEvent::Record(record));
         true
     }
@@ -68,7 +70,7 @@ impl Queue {
     pub fn pop(&mut self) -> Option<ReadEvent> {
         let item = self.items.pop_front()?;
         if let ReadEvent::Record(record) = &item {
-            self.waiting -= weight(&record.body);
+            self.waiting_bytes -= weight(&record.body);
         }
         Some(item)
     }

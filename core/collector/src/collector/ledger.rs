@@ -27,9 +27,9 @@ impl Subject {
 
 /// A ledger as it is saved: its floor, then the lengths of each hole and of the range behind it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Snapshot(u64, Vec<(u64, u64)>);
+pub(super) struct SavedLedger(u64, Vec<(u64, u64)>);
 
-impl Snapshot {
+impl SavedLedger {
     fn of(ledger: &Ledger<Heap>) -> Self {
         let ranges = ledger.ranges().scan(ledger.floor(), |last, range| {
             Some((range.start - std::mem::replace(last, range.end), range.end - range.start))
@@ -70,22 +70,22 @@ pub(super) struct Account<P> {
     pub subject: Subject,
     ledger: Ledger<Heap>,
     /// The ledger at the last commit, if it may have changed since.
-    committed: Option<Snapshot>,
+    committed: Option<SavedLedger>,
     reply: Option<Box<Reply<P>>>,
 }
 
 impl<P: Clone + PartialEq> Account<P> {
-    pub fn new(subject: Subject, saved: &Snapshot) -> Self {
+    pub fn new(subject: Subject, saved: &SavedLedger) -> Self {
         Self { subject, ledger: saved.ledger(), committed: None, reply: None }
     }
 
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot::of(&self.ledger)
+    pub fn snapshot(&self) -> SavedLedger {
+        SavedLedger::of(&self.ledger)
     }
 
     /// Enters a frame. One that raises the floor is new, whether or not its own number finds room.
     pub fn enter(&mut self, origin: &Origin<'_>, counter: u32, role: Role) -> Entered {
-        self.committed.get_or_insert_with(|| Snapshot::of(&self.ledger));
+        self.committed.get_or_insert_with(|| SavedLedger::of(&self.ledger));
         let Some(spool) = origin.spool else { return self.ledger.enter_sliding(counter.into()) };
         match role {
             Role::Floor(floor) if floor > self.ledger.floor() => {
@@ -107,7 +107,7 @@ impl<P: Clone + PartialEq> Account<P> {
         self.ledger.ranges().next().is_some()
     }
 
-    /// Notes a session that acknowledgements could be written for.
+    /// NoteReader a session that acknowledgements could be written for.
     pub fn meet(&mut self, origin: &Origin<'_>) {
         let (session, Some(spool)) = (origin.session, origin.spool) else { return };
         let new = || Box::new(Reply { session, spool, address: None, highest: 0, waiting: 0 });
@@ -122,7 +122,7 @@ impl<P: Clone + PartialEq> Account<P> {
         self.reply.as_ref().is_some_and(|reply| reply.session == session)
     }
 
-    /// Notes a frame that is to be acknowledged, and where it came from if that can be answered.
+    /// NoteReader a frame that is to be acknowledged, and where it came from if that can be answered.
     /// Returns whether that should be soon.
     pub fn owe(&mut self, from: Option<&P>, bytes: usize, number: u64, entered: Entered) -> bool {
         let Some(reply) = &mut self.reply else { return false };
@@ -163,7 +163,7 @@ impl<P: Clone + PartialEq> Account<P> {
     /// Gives up the holes of a session that has ended, so that it takes next to no room.
     pub fn close(&mut self) {
         let end = self.ledger.ranges().next_back().map_or(self.ledger.floor(), |last| last.end);
-        self.ledger = Snapshot(end, Vec::new()).ledger();
+        self.ledger = SavedLedger(end, Vec::new()).ledger();
     }
 
     /// The acknowledgement that is owed, as far as the address has credit. Call it after a commit.

@@ -1,16 +1,16 @@
-//! Running frames through the receiver and the gate, from links, segments and saved context.
+//! Running frames through the receiver and the admission, from links, segments and saved context.
 
 use emberwire_core::receive::Fate;
-use emberwire_host::note::Notes;
+use emberwire_host::NoteReader;
 use emberwire_host::{Disk, Error, Keys, Now, Receiver, ReceiverOptions};
 
+use super::admission::{Admission, FrameSource, Outcome};
 use super::fleet::{Fleet, SessionKey};
-use super::gate::{Feed, Gate, Outcome};
-use super::{Counts, Options};
+use super::options::{Counts, Options};
 use crate::store::{Batch, Scanned, Scanner, Segment};
 
 /// A receiver, and the tables that are kept in step with it.
-pub(super) struct Intake<P> {
+pub(super) struct Pipeline<P> {
     pub receiver: Receiver,
     pub fleet: Fleet<P>,
     pub counts: Counts,
@@ -28,7 +28,7 @@ fn receiver(keys: Option<Keys>, compilations: bool, allow_unsealed: bool) -> Rec
     receiver
 }
 
-impl<P: Clone + PartialEq> Intake<P> {
+impl<P: Clone + PartialEq> Pipeline<P> {
     /// Ready to [`replay`](Self::replay). Before frames from links, it needs to [`restart`](Self::restart).
     pub fn new(fleet: Fleet<P>, options: &Options) -> Self {
         Self {
@@ -43,28 +43,30 @@ impl<P: Clone + PartialEq> Intake<P> {
     pub fn take(
         &mut self,
         frame: &[u8],
-        feed: &Feed<P>,
+        source: &FrameSource<P>,
         now: Now,
         to: &mut Batch,
     ) -> (Fate, Outcome) {
-        let (receiver, mut gate) = self.split(feed, now, to);
+        let (receiver, mut admission) = self.split(source, now, to);
         // What a session sent before this receiver met it may well be in the store.
         receiver.set_joining(true);
-        let fate = receiver.handle_frame_with(frame, now, &mut gate);
-        let outcome = gate.outcome;
+        let fate = receiver.handle_frame_with(frame, now, &mut admission);
+        let outcome = admission.outcome;
         outcome.changed.iter().for_each(|key| self.review(key, now));
         (fate, outcome)
     }
 
     /// Enters a segment's frames in the ledgers, as far as it can be read.
     pub fn replay(&mut self, disk: &impl Disk, segment: &Segment, now: Now) -> Result<(), Error> {
-        let (mut scanner, mut notes) = (Scanner::new(segment.clone()), Notes::default());
+        let (mut scanner, mut notes) = (Scanner::new(segment.clone()), NoteReader::default());
         loop {
             match scanner.next(disk) {
                 Ok(Scanned::Frame(frame)) if notes.take(frame, &mut self.receiver) => {
                     notes.check(&segment.name)?
                 }
-                Ok(Scanned::Frame(frame)) => self.recall(frame, &Feed::Segment, notes.date(now)),
+                Ok(Scanned::Frame(frame)) => {
+                    self.take_stored(frame, &FrameSource::Segment, notes.date(now))
+                }
                 Ok(Scanned::Damaged) => {}
                 Ok(Scanned::End) | Err(_) => break,
             }
@@ -81,11 +83,11 @@ impl<P: Clone + PartialEq> Intake<P> {
         earlier.append(&mut self.fleet.take_contexts());
         let counted = (self.counts, *self.receiver.stats());
         self.receiver = receiver(self.keys.clone(), self.compilations, false);
-        let mut notes = Notes::default();
+        let mut notes = NoteReader::default();
         for coded in earlier.split_mut(|&byte| byte == 0) {
             let Ok(len @ 1..) = cobs::decode_in_place(coded) else { continue };
             if !notes.take(&coded[..len], &mut self.receiver) {
-                self.recall(&coded[..len], &Feed::Context, notes.date(now));
+                self.take_stored(&coded[..len], &FrameSource::SavedContext, notes.date(now));
             }
         }
         self.counts = counted.0;
@@ -98,8 +100,8 @@ impl<P: Clone + PartialEq> Intake<P> {
     }
 
     /// Takes a frame that has been stored and handed out before.
-    fn recall(&mut self, frame: &[u8], feed: &Feed<P>, now: Now) {
-        self.take(frame, feed, now, &mut Batch::default());
+    fn take_stored(&mut self, frame: &[u8], source: &FrameSource<P>, now: Now) {
+        self.take(frame, source, now, &mut Batch::default());
         while self.receiver.pop_event().is_some() {}
     }
 
@@ -121,19 +123,20 @@ impl<P: Clone + PartialEq> Intake<P> {
         let mut sessions = self.fleet.nodes.get(name).into_iter().flat_map(|node| &node.sessions);
         if let Some(origin) = sessions.find(|it| it.session == *session).map(|it| it.origin(name)) {
             let mut unused = Batch::default();
-            let (receiver, mut gate) = self.split(&Feed::Context, now, &mut unused);
-            receiver.end_session(&origin, now, &mut gate);
+            let (receiver, mut admission) =
+                self.split(&FrameSource::SavedContext, now, &mut unused);
+            receiver.end_session(&origin, now, &mut admission);
         }
     }
 
     fn split<'a>(
         &'a mut self,
-        feed: &'a Feed<P>,
+        source: &'a FrameSource<P>,
         now: Now,
         batch: &'a mut Batch,
-    ) -> (&'a mut Receiver, Gate<'a, P>) {
+    ) -> (&'a mut Receiver, Admission<'a, P>) {
         let Self { receiver, fleet, counts, keys, .. } = self;
         let (keys, outcome) = (keys.as_ref(), Outcome::default());
-        (receiver, Gate { fleet, batch, counts, keys, feed, now, outcome })
+        (receiver, Admission { fleet, batch, counts, keys, source, now, outcome })
     }
 }

@@ -6,19 +6,19 @@ use emberwire_core::{Catalog, Millis, Origin, Role};
 use emberwire_host::note::Note;
 use emberwire_host::{Keys, Now};
 
-use super::Counts;
-use super::account::Subject;
 use super::fleet::{Fleet, SessionKey};
+use super::ledger::Subject;
+use super::options::Counts;
 use crate::store::Batch;
 
 /// Where frames come from.
-pub(super) enum Feed<P> {
+pub(super) enum FrameSource<P> {
     /// A link, and the sender's address on it if it can be answered.
     Link(Option<P>),
     /// A segment that is newer than the state file.
     Segment,
     /// Saved context. It may never have reached a segment, so no ledger hears of it.
-    Context,
+    SavedContext,
 }
 
 /// What the caller has to see to once the receiver is done with a frame.
@@ -33,21 +33,22 @@ pub(super) struct Outcome {
     catalog: Vec<u8>,
 }
 
-pub(super) struct Gate<'a, P> {
+pub(super) struct Admission<'a, P> {
     pub fleet: &'a mut Fleet<P>,
     pub batch: &'a mut Batch,
     pub counts: &'a mut Counts,
     pub keys: Option<&'a Keys>,
-    pub feed: &'a Feed<P>,
+    pub source: &'a FrameSource<P>,
     pub now: Now,
     pub outcome: Outcome,
 }
 
-impl<P: Clone + PartialEq> Gate<'_, P> {
+impl<P: Clone + PartialEq> Admission<'_, P> {
     /// Whether the node may speak at all.
-    fn welcomes(&mut self, origin: &Origin<'_>, starts_session: bool) -> bool {
+    fn lets_in(&mut self, origin: &Origin<'_>, starts_session: bool) -> bool {
         // What a node stored before it was denied still belongs in its ledger.
-        if !matches!(self.feed, Feed::Segment) && self.keys.is_some_and(|it| it.denies(origin.node))
+        if !matches!(self.source, FrameSource::Segment)
+            && self.keys.is_some_and(|it| it.denies(origin.node))
         {
             self.counts.denied += 1;
             self.outcome.denied = Some(origin.node.into());
@@ -62,25 +63,25 @@ impl<P: Clone + PartialEq> Gate<'_, P> {
     }
 }
 
-impl<P: Clone + PartialEq> Handler for Gate<'_, P> {
+impl<P: Clone + PartialEq> Handler for Admission<'_, P> {
     fn admit(&mut self, origin: &Origin<'_>, arrival: &Arrival<'_>) -> bool {
         let starts_session = arrival.role == Role::Catalog && arrival.new_context;
         // A sender without a key could choose its session so that its frames pass for notes.
-        if Note::parse(arrival.bytes).is_some() || !self.welcomes(origin, starts_session) {
+        if Note::parse(arrival.bytes).is_some() || !self.lets_in(origin, starts_session) {
             return false;
         }
         let Some(node) = self.fleet.nodes.get_mut(origin.node) else { return false };
-        match (self.feed, arrival.counter) {
+        match (self.source, arrival.counter) {
             (_, None) => {}
-            (Feed::Context, _) => node.account(origin).meet(origin),
-            (feed, Some(counter)) => {
+            (FrameSource::SavedContext, _) => node.account(origin).meet(origin),
+            (source, Some(counter)) => {
                 if !std::mem::replace(&mut node.busy, true) {
                     self.fleet.busy.push(node.name.clone());
                 }
                 let account = node.account(origin);
                 let entered = account.enter(origin, counter, arrival.role);
                 account.meet(origin);
-                if let Feed::Link(peer) = feed {
+                if let FrameSource::Link(peer) = source {
                     // A frame that was held came from wherever it came from.
                     let peer = peer.as_ref().filter(|_| !arrival.was_held);
                     let number = origin.spool.map_or(0, |spool| spool.number(counter));
@@ -92,7 +93,7 @@ impl<P: Clone + PartialEq> Handler for Gate<'_, P> {
                 let is_welcome =
                     || has_hole || starts_session || node.has_room_for_keyframe(origin.session);
                 let is_needed = arrival.new_context
-                    && (awaits && is_welcome() || matches!(feed, Feed::Segment));
+                    && (awaits && is_welcome() || matches!(source, FrameSource::Segment));
                 if entered != Entered::New && !is_needed {
                     self.counts.repeated += u64::from(entered == Entered::Duplicate);
                     self.counts.untracked += u64::from(entered == Entered::Untracked);
