@@ -56,6 +56,12 @@ pub enum Notice {
         /// Why that failed.
         cause: OsError,
     },
+    /// A serial port is not there yet, and is opened when it appears.
+    #[error("the serial port {port} is not there; it will be opened when it appears")]
+    PortAbsent {
+        /// The port's path.
+        port: String,
+    },
     /// A segment of a store was removed while it was being read.
     #[error("{segment} was removed while being read")]
     SegmentRemoved {

@@ -9,6 +9,7 @@ use rustix::fs::{Mode, OFlags};
 use serialport::{SerialPort as _, TTYPort};
 
 use crate::error::Error;
+use crate::notice::Notice;
 
 /// The waits between attempts to open a port that has gone away.
 const RETRIES: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
@@ -21,13 +22,35 @@ pub struct Port {
     open: Option<TTYPort>,
     retry_at: Instant,
     back_off: Backoff,
+    /// Says that the port was absent at the start, until the caller has taken it.
+    absence: Option<Notice>,
 }
 
 impl Port {
     /// Opens the port. This first attempt must succeed, so that a wrong path is told at once.
     pub fn open(path: &Path, baud: u32) -> Result<Self, Error> {
-        let open = Some(open(path, baud)?);
-        Ok(Self { path: path.into(), baud, open, retry_at: Instant::now(), back_off: RETRIES })
+        Ok(Self { open: Some(open(path, baud)?), ..Self::closed(path, baud) })
+    }
+
+    /// Opens the port, or starts closed if there is nothing at `path` yet, as before a USB adapter
+    /// is plugged in. It is then opened once it appears, and [`take_absence`](Self::take_absence)
+    /// has a notice. Anything at `path` that cannot be opened as a serial port is an error.
+    pub fn when_present(path: &Path, baud: u32) -> Result<Self, Error> {
+        if path.try_exists().unwrap_or(true) {
+            return Self::open(path, baud);
+        }
+        let absence = Some(Notice::PortAbsent { port: path.display().to_string() });
+        Ok(Self { absence, ..Self::closed(path, baud) })
+    }
+
+    fn closed(path: &Path, baud: u32) -> Self {
+        let retry_at = Instant::now();
+        Self { path: path.into(), baud, open: None, retry_at, back_off: RETRIES, absence: None }
+    }
+
+    /// The notice that the port was absent at the start. It is given once.
+    pub fn take_absence(&mut self) -> Option<Notice> {
+        self.absence.take()
     }
 
     /// Whether the port is open, after trying to reopen it if that is due.

@@ -100,6 +100,8 @@ impl Frames {
             (stats.unsealed, "unsealed frame", "refused"),
             (locked, "frame", "sealed with another key, or damaged"),
             (stats.lost.saturating_sub(stats.recovered), "record", "missing"),
+            (stats.uncounted_losses, "gap", "of unknown size"),
+            (stats.missing_segments, "store segment", "missing or cut short"),
             (stats.unclosed, "session", "ended without closing"),
         ];
         let counts = counts.into_iter().filter(|(count, ..)| *count > 0);

@@ -24,7 +24,7 @@ pub(super) enum Chunk {
     Stream,
     Datagram,
     Nothing,
-    /// A serial port went away, and will be reopened.
+    /// A serial port is absent, and will be opened when it appears.
     Lost(Notice),
     End,
 }
@@ -58,9 +58,12 @@ fn fill(
 }
 
 impl Input {
-    pub fn open(link: &Link) -> Result<Self, Error> {
+    pub fn open(link: &Link, wait_for_port: bool) -> Result<Self, Error> {
         Ok(match &link.endpoint {
             Endpoint::Udp(target) => Self::Udp(udp::listen(target)?),
+            Endpoint::Serial { path, baud } if wait_for_port => {
+                Self::Serial(serial::Port::when_present(path, *baud)?)
+            }
             Endpoint::Serial { path, baud } => Self::Serial(serial::Port::open(path, *baud)?),
             Endpoint::Stdio => Self::pipe(io::stdin()),
             Endpoint::File(path) => {
@@ -160,6 +163,9 @@ impl Input {
                 }
             }
             Self::Serial(port) => {
+                if let Some(notice) = port.take_absence() {
+                    return Ok(Chunk::Lost(notice));
+                }
                 buffer.resize(4096, 0);
                 let count = port.read(buffer, timeout);
                 buffer.truncate(*count.as_ref().unwrap_or(&0));

@@ -33,6 +33,8 @@ pub struct SourceOptions {
     pub frames: bool,
     /// Go on reading a store as it grows.
     pub follow: bool,
+    /// Wait for a serial port that is not there yet. Otherwise that is an error.
+    pub wait_for_port: bool,
 }
 
 /// The records on a link or in a capture file. It is a passive listener, and acknowledges nothing.
@@ -62,7 +64,7 @@ pub struct LinkReader {
 impl LinkReader {
     /// Opens a link. A regular file is first read once for its clock anchors.
     pub fn open(link: &Link, options: &SourceOptions) -> Result<Self, Error> {
-        let mut input = Input::open(link)?;
+        let mut input = Input::open(link, options.wait_for_port)?;
         let complete = !input.is_live();
         let mut receiver = Receiver::new(ReceiverOptions {
             keys: options.keys.clone(),

@@ -253,6 +253,7 @@ impl Handler for Assembler<'_> {
             return self.rejected(Rejection::Unknown);
         };
         if let Body::Loss { loss, .. } = &body {
+            self.shared.stats.uncounted_losses += u64::from(loss.records == 0);
             self.shared.stats.lost =
                 self.shared.stats.lost.saturating_add(loss.records.min(u32::MAX.into()));
             if let (Cause::SpoolFull | Cause::Damaged, Some(node)) =

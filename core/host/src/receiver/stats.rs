@@ -28,12 +28,17 @@ pub struct Stats {
     pub recovered: u64,
     /// Sessions that ended without closing.
     pub unclosed: u64,
+    /// Losses that a sender reported without knowing how many records they cost.
+    pub uncounted_losses: u64,
+    /// Segments of a store that are missing, or shorter than they were written.
+    pub missing_segments: u64,
 }
 
 impl Stats {
     /// Whether nothing was skipped, other than duplicates, and nothing is missing.
     pub fn is_clean(&self) -> bool {
         self.damaged + self.unknown + self.unsealed + self.wrong_key + self.unclosed == 0
+            && self.uncounted_losses + self.missing_segments == 0
             && self.lost == self.recovered
     }
 }

@@ -100,7 +100,7 @@ impl Listener {
                 (format!("udp://{}", socket.local_addr()?), Channel::Udp(socket))
             }
             Endpoint::Serial { path, baud } => {
-                let port = serial::Port::open(path, *baud)?;
+                let port = serial::Port::when_present(path, *baud)?;
                 let (replies, taken) = mpsc::sync_channel(SERIAL_REPLIES);
                 let name = link.to_string();
                 let thread = builder.spawn(move || listen::serial(&name, port, &taken, &sender))?;

@@ -113,6 +113,10 @@ pub(super) fn serial(
     sender: &QueueSender,
 ) {
     let (mut buffer, mut flowing, mut lost) = ([0; 1024], false, false);
+    if let Some(absence) = port.take_absence() {
+        sender.put(Received::Notice(absence.to_string().into()));
+        lost = true;
+    }
     loop {
         let outcome = match replies.try_recv() {
             Ok(reply) => write(&mut port, &reply),
