@@ -2,6 +2,8 @@
 
 use core::time::Duration;
 
+use crate::time::Millis;
+
 /// The waits between attempts at something that keeps failing. Each is twice the one before, up to
 /// a limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +73,18 @@ impl TokenBucket {
     /// The time from which the bucket is out of debt.
     pub fn ready_at(&self) -> Duration {
         self.full_at.saturating_sub(self.depth)
+    }
+
+    /// Like [`take`](Self::take), for a caller that keeps all its times in [`Millis`].
+    pub fn take_at(&mut self, cost: Duration, now: Millis) {
+        // The bucket's times cannot be negative, so they count from the earliest `Millis`.
+        self.take(cost, Duration::from_millis(now.0.abs_diff(i64::MIN)));
+    }
+
+    /// Like [`ready_at`](Self::ready_at), for a bucket that is used with [`take_at`](Self::take_at).
+    pub fn ready_millis(&self) -> Millis {
+        let millis = self.ready_at().as_micros().div_ceil(1000);
+        Millis(i64::MIN.saturating_add_unsigned(millis.try_into().unwrap_or(u64::MAX)))
     }
 }
 

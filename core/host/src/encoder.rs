@@ -138,6 +138,12 @@ impl Encoder {
         self.devices.iter_mut().try_for_each(|device| self.sender.flush(device, now, sink))
     }
 
+    /// Sends all that waits, whatever its deadline. The compile log's segment goes on.
+    pub fn flush(&mut self, now: Millis, sink: &mut dyn Sink) -> Result<(), CoreError> {
+        self.flush_samples(now, sink)?;
+        self.log.as_mut().map_or(Ok(()), |log| self.sender.flush_log(log, now, sink))
+    }
+
     /// Sends what the compile log holds, and makes its next entry start a segment.
     pub fn end_segment(&mut self, now: Millis, sink: &mut dyn Sink) -> Result<(), CoreError> {
         let Some(log) = &mut self.log else { return Ok(()) };

@@ -49,6 +49,8 @@ pub struct Window<M: Memory> {
     last_ack: Millis,
     /// While the collector is quiet: when to probe, and how long to wait after that.
     back_off: Option<(Millis, u32)>,
+    /// Whether `flights` has refused a frame, and has not lost one since.
+    is_full: bool,
 }
 
 impl<M: Memory> Window<M> {
@@ -60,6 +62,7 @@ impl<M: Memory> Window<M> {
             round_trip: 0,
             last_ack: Millis(i64::MIN),
             back_off: None,
+            is_full: false,
         }
     }
 
@@ -68,7 +71,7 @@ impl<M: Memory> Window<M> {
         match self.find(number) {
             Ok(at) => self.flights[at].sent = now,
             Err(at) if self.flights.len() < MAX_FLIGHTS => {
-                _ = self.flights.insert(at, Flight { number, sent: now })
+                self.is_full = self.flights.insert(at, Flight { number, sent: now }).is_err();
             }
             Err(_) => {}
         }
@@ -98,6 +101,7 @@ impl<M: Memory> Window<M> {
             !acknowledged
         });
         let Some(latest) = latest else { return };
+        self.is_full = false;
         self.room = self.room.saturating_add((before - self.flights.len()) as u16).min(MOST_ROOM);
         let sample = now.0.saturating_sub(earliest.0).clamp(0, MOST_TIMEOUT.into()) as u32;
         self.round_trip =
@@ -125,7 +129,7 @@ impl<M: Memory> Window<M> {
                 (*due, *wait) = (now.after(*wait), (*wait * 3 / 2).min(MOST_TIMEOUT));
                 Permit::Probe
             }
-            None if self.flights.len() < usize::from(self.room) => Permit::Frame,
+            None if !self.is_full && self.flights.len() < usize::from(self.room) => Permit::Frame,
             _ => Permit::Wait,
         }
     }
@@ -147,6 +151,7 @@ impl<M: Memory> Window<M> {
     fn lose(&mut self, lost: impl Fn(&Flight) -> bool) {
         let before = self.flights.len();
         self.flights.retain(|flight| !lost(flight));
+        self.is_full &= self.flights.len() == before;
         let penalty = ((before - self.flights.len()) as u16).saturating_mul(ROOM_PER_LOSS);
         // One lost acknowledgement can make a whole window look lost.
         self.room = (self.room - penalty.min(self.room / 2)).max(LEAST_ROOM);
@@ -156,5 +161,29 @@ impl<M: Memory> Window<M> {
 impl<M: Memory> Default for Window<M> {
     fn default() -> Self {
         Self::new()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::Inline;
+
+    fn permits<M: Memory>(window: &mut Window<M>) -> usize {
+        let sends = |&number: &u64| {
+            let is_permitted = window.permit(Millis(0)) == Permit::Frame;
+            if is_permitted {
+                window.sent(number, Millis(0));
+            }
+            is_permitted
+        };
+        (0..1000).take_while(sends).count()
+    }
+
+    #[test]
+    fn a_window_waits_when_its_room_or_its_memory_is_used_up() {
+        assert_eq!(permits(&mut Window::<Inline<64, 0, 0>>::new()), 32);
+        // A list shows that it is full only by refusing an item.
+        assert_eq!(permits(&mut Window::<Inline<8, 0, 0>>::new()), 9);
     }
 }

@@ -217,8 +217,20 @@ impl<M: Memory> Decoder<M> {
         ledger: &crate::delivery::Ledger<impl Memory>,
         buffer: &'b mut [u8],
     ) -> Option<&'b [u8]> {
+        self.write_ack_with(origin, ledger, None, buffer)
+    }
+
+    /// Like [`write_ack`](Self::write_ack), with feedback at the end if there is any.
+    #[cfg(feature = "ack")]
+    pub fn write_ack_with<'b>(
+        &self,
+        origin: &Origin<'_>,
+        ledger: &crate::delivery::Ledger<impl Memory>,
+        feedback: impl Into<Option<crate::delivery::Feedback>>,
+        buffer: &'b mut [u8],
+    ) -> Option<&'b [u8]> {
         let session = self.sessions.iter().find(|session| session.identity.origin() == *origin)?;
-        crate::delivery::Ack::write(&session.protector, ledger, buffer)
+        crate::delivery::Ack::write(&session.protector, ledger, feedback.into(), buffer)
     }
 
     fn expire_held(&mut self, now: Millis, handler: &mut impl Handler) {
