@@ -55,6 +55,7 @@ impl<'a, P: Put + ?Sized> RangeEncoder<'a, P> {
         self.narrow(0, ONE_SHIFT);
     }
 
+    #[inline]
     fn raise_low(&mut self, start: u32) {
         self.state.low += u64::from(start);
     }
@@ -76,6 +77,7 @@ impl<'a, P: Put + ?Sized> RangeEncoder<'a, P> {
         }
     }
 
+    #[inline]
     fn shift_byte(&mut self) {
         let top = (self.state.low >> 24) as u8;
         if top != 0xFF || self.state.low >= CARRY || self.state.held == 0 {
@@ -86,6 +88,7 @@ impl<'a, P: Put + ?Sized> RangeEncoder<'a, P> {
         self.state.low = ((self.state.low as u32) << 8).into();
     }
 
+    #[inline]
     fn put_held_bytes(&mut self) {
         let (mut byte, carry) = (self.state.first_held, (self.state.low >> 32) as u8);
         for _ in 0..core::mem::take(&mut self.state.held) {
@@ -98,6 +101,7 @@ impl<'a, P: Put + ?Sized> RangeEncoder<'a, P> {
 impl<P: Put + ?Sized> Coder for RangeEncoder<'_, P> {
     const ENCODES: bool = true;
 
+    #[inline]
     fn fixed(&mut self, probability: Probability, bit: bool) -> bool {
         let bound = (self.state.range >> PROBABILITY_BITS) * probability;
         let start = select_unpredictable(bit, 0, bound);
@@ -105,12 +109,14 @@ impl<P: Put + ?Sized> Coder for RangeEncoder<'_, P> {
         bit
     }
 
+    #[inline]
     fn symbol(&mut self, below: impl Fn(u32) -> u32, _: u32, symbol: u32) -> u32 {
         let (unit, start) = (self.state.range >> SYMBOL_BITS, below(symbol));
         self.narrow(unit * start, unit * (below(symbol + 1) - start));
         symbol
     }
 
+    #[inline]
     fn plain(&mut self, count: u32, value: u32) -> u32 {
         let range = self.state.range >> count;
         self.narrow(range * value, range);

@@ -45,6 +45,7 @@ pub(crate) trait Coder {
     /// Returns a value that was just coded in parts: the encoder returns the value that it was
     /// `given`, and the decoder the one that it `assembled`. The encoder thereby skips the
     /// assembly.
+    #[inline]
     fn result<T>(&self, given: T, assembled: T) -> T {
         if Self::ENCODES { given } else { assembled }
     }

@@ -23,6 +23,7 @@ impl SettlingBit {
 }
 
 impl BitModel for SettlingBit {
+    #[inline]
     fn probability(&self) -> Probability {
         Probability::from((self.0 ^ 0x8000) >> 4) | 1
     }

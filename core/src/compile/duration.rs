@@ -41,12 +41,15 @@ pub(super) struct Durations {
 }
 
 /// The class of a duration. Below 8, each number is a class of its own.
+#[inline]
 fn class(value: u64) -> u32 {
     let plain_bits = (value | 4).ilog2() - 2;
     4 * plain_bits + (value >> plain_bits) as u32
 }
 
-/// Moves a mean towards a class. An outlier, such as a pass that lost its time slice, counts little.
+/// Moves a mean towards a class. An outlier, such as a pass that lost its time slice, counts
+/// little.
+#[inline]
 fn update_mean(mean: &mut Mean, class: u32) {
     let target = (2 * class as i32 + 1).min(255);
     let gap = (target - i32::from(*mean)).clamp(-24, 8);
@@ -64,6 +67,7 @@ impl Durations {
 
     /// Codes a duration, given the pass's mean at this position in the pipeline and its mean
     /// anywhere.
+    #[inline]
     pub fn code(
         &mut self,
         coder: &mut impl Coder,
@@ -100,6 +104,7 @@ impl Durations {
 }
 
 impl Spread {
+    #[inline]
     fn code(&mut self, coder: &mut impl Coder, far: &mut Number, miss: i32) -> i32 {
         let below = |symbol: u32| match symbol.checked_sub(1) {
             Some(before) => symbol as i16 * SHARE + self.excess[before as usize % SYMBOLS],
@@ -115,6 +120,7 @@ impl Spread {
     }
 
     /// Shifts probability towards `symbol`: fast at first, and in the end by one part in 128.
+    #[inline]
     fn observe(&mut self, symbol: i16) {
         let rate = (self.seen | 1).ilog2().max(1) + 1;
         self.seen = (self.seen + 1).min(64);

@@ -168,20 +168,24 @@ impl SizeCounter {
 }
 
 impl Put for SizeCounter {
+    #[inline]
     fn put(&mut self, _: u8) {
         self.len += 1;
     }
 
+    #[inline]
     fn put_all(&mut self, bytes: &[u8]) {
         self.len += bytes.len();
     }
 
+    #[inline]
     fn put_varint(&mut self, value: u64) {
         self.len += 1 + (value | 1).ilog2() as usize / 7;
     }
 }
 
 impl Output for SizeCounter {
+    #[inline]
     fn put_nonzero(&mut self, _: u8, value: u64) {
         self.len += if value == 0 { 0 } else { 2 + (value | 1).ilog2() as usize / 7 };
     }
@@ -190,6 +194,7 @@ impl Output for SizeCounter {
         self.len
     }
 
+    #[inline]
     fn close(&mut self, start: usize) {
         self.len += extra_length(self.len - start);
     }
@@ -206,10 +211,12 @@ struct EntryBuffer<'a, B> {
 }
 
 impl<B: Buffer> Put for EntryBuffer<'_, B> {
+    #[inline]
     fn put(&mut self, byte: u8) {
         self.put_all(&[byte]);
     }
 
+    #[inline]
     fn put_all(&mut self, bytes: &[u8]) {
         if self.len == self.buffer.len() {
             self.buffer.append(bytes);
@@ -223,6 +230,7 @@ impl<B: Buffer> Output for EntryBuffer<'_, B> {
         self.len
     }
 
+    #[inline]
     fn close(&mut self, start: usize) {
         let (end, extra) = (self.len, extra_length(self.len - start));
         for _ in 0..extra {

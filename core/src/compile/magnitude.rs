@@ -18,6 +18,7 @@ pub(super) struct Magnitude<A> {
 
 impl<A: BitModel> Magnitude<A> {
     /// Codes an exponent of at most `max`.
+    #[inline]
     pub fn exponent(&mut self, coder: &mut impl Coder, rate: u32, max: u32, actual: u32) -> u32 {
         let [above, further, below] = &mut self.models;
         let mut at = (u32::from(self.centre + 8) >> 4).min(max - 2);

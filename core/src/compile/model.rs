@@ -138,6 +138,7 @@ impl LogModel {
         timed.then(|| Millis(self.time.code(coder, at.unwrap_or_default().0)))
     }
 
+    #[inline]
     pub(super) fn code_op(&mut self, coder: &mut impl Coder, op: Op) -> Op {
         let NextOps { ops: [latest, earlier], models } = &mut self.next_ops[self.last_op as usize];
         if !coder.bit(&mut models[0], STEADY, op == *latest) {
@@ -157,6 +158,7 @@ impl LogModel {
     }
 
     /// Codes the content of the field that `op` announced, and writes the field.
+    #[inline]
     pub(super) fn code_field(
         &mut self,
         coder: &mut impl Coder,
@@ -196,6 +198,7 @@ impl LogModel {
         self.text.code_bytes(coder, &mut self.snippets[0], bytes, out);
     }
 
+    #[inline]
     fn code_pass(&mut self, coder: &mut impl Coder, pass: &Pass<'_>, out: &mut impl Output) {
         let flag = |bit, present| if present { bit } else { 0 };
         let parts = flag(HAS_NAME, !pass.name.is_empty())
@@ -236,6 +239,7 @@ impl LogModel {
         out.close(start);
     }
 
+    #[inline]
     fn code_name(
         &mut self,
         coder: &mut impl Coder,

@@ -66,11 +66,13 @@ impl Dictionary {
         self.overflow_score >= 400
     }
 
+    #[inline]
     fn word<'a>(&self, text: &'a Text, id: WordId) -> &'a [u8] {
         text.word(self.ends[usize::from(id.wrapping_sub(1))], self.ends[usize::from(id)])
     }
 
     /// Codes a word that is not empty, given up to two guesses.
+    #[inline]
     pub fn code<C: Coder>(
         &mut self,
         coder: &mut C,

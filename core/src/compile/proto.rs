@@ -36,12 +36,14 @@ pub(crate) trait Output: Put {
     fn is_full(&self) -> bool;
 
     /// Starts a length-delimited field, to be ended by [`Self::close`].
+    #[inline]
     fn open(&mut self, field_tag: u8) -> usize {
         self.put_all(&[field_tag, 0]);
         self.len()
     }
 
     /// Writes a varint field unless it is zero, as proto3 does.
+    #[inline]
     fn put_nonzero(&mut self, field_tag: u8, value: u64) {
         if value != 0 {
             self.put(field_tag);
@@ -50,6 +52,7 @@ pub(crate) trait Output: Put {
     }
 
     /// Writes a Duration or a Timestamp.
+    #[inline]
     fn put_time(&mut self, field_tag: u8, nanos: u64) {
         let start = self.open(field_tag);
         self.put_nonzero(FIRST_VARINT, nanos / NANOS);
@@ -84,6 +87,7 @@ pub(super) struct Pass<'a> {
 
 impl<'a> Reader<'a> {
     /// Runs `read` on what follows `field_tag`. The reader advances only if that succeeds.
+    #[inline]
     fn field<T>(&mut self, field_tag: u8, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let mut ahead = *self;
         let value =
@@ -92,6 +96,7 @@ impl<'a> Reader<'a> {
         Some(value)
     }
 
+    #[inline]
     fn nonzero(&mut self, field_tag: u8) -> u64 {
         let [first, rest @ ..] = self.0 else { return 0 };
         let mut ahead = Reader(rest);
@@ -102,12 +107,14 @@ impl<'a> Reader<'a> {
         value
     }
 
+    #[inline]
     fn word(&mut self, field_tag: u8) -> &'a [u8] {
         let fits = |word: &&[u8]| is_word(word);
         self.field(field_tag, |reader| reader.bytes().filter(fits)).unwrap_or_default()
     }
 
     /// A Duration or Timestamp from 0 up to the year 2262, in nanoseconds.
+    #[inline]
     fn time(&mut self) -> Option<u64> {
         let mut inner = Reader(self.bytes()?);
         let (seconds, nanos) = (inner.nonzero(FIRST_VARINT), inner.nonzero(SECOND_VARINT));
@@ -115,6 +122,7 @@ impl<'a> Reader<'a> {
         usual.then(|| seconds * NANOS + nanos)
     }
 
+    #[inline]
     fn pass(&mut self) -> Option<Pass<'a>> {
         let mut inner = Reader(self.bytes()?);
         let (module, name) = (inner.nonzero(FIRST_VARINT), inner.word(PASS_NAME));
@@ -135,6 +143,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The next top-level field, if it has a model.
+    #[inline]
     pub(super) fn modelled(&mut self) -> Option<Field<'a>> {
         let field_tag = *self.0.first()?;
         self.field(field_tag, |reader| match field_tag {
@@ -173,6 +182,7 @@ impl<'a> Reader<'a> {
 
 /// Whether the dictionary can hold these bytes as a word. It ends each word with a zero, so a word
 /// cannot contain one.
+#[inline]
 pub(super) fn is_word(bytes: &[u8]) -> bool {
     (1..=MAX_WORD).contains(&bytes.len()) && !bytes.contains(&0)
 }

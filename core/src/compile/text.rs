@@ -63,6 +63,7 @@ impl Text {
     };
 
     /// The word that starts at `start` and whose zero is just before `end`.
+    #[inline]
     pub fn word(&self, start: u16, end: u16) -> &[u8] {
         self.store.get(start.into()..usize::from(end).wrapping_sub(1)).unwrap_or_default()
     }
@@ -134,16 +135,19 @@ impl Text {
         }
     }
 
+    #[inline]
     fn byte(&self, position: usize) -> u8 {
         self.store.get(position).copied().unwrap_or(0)
     }
 
+    #[inline]
     fn claim_ring(&mut self) -> usize {
         let position = POOL + self.ring_len as usize % RING;
         self.ring_len = self.ring_len.wrapping_add(1);
         position
     }
 
+    #[inline]
     fn code_byte(&mut self, coder: &mut impl Coder, cursor: &mut MatchCursor, byte: u8) -> u8 {
         let before = cursor.recent as u8;
         if cursor.source.is_none() {
@@ -185,6 +189,7 @@ impl Text {
         node as u8 & 127
     }
 
+    #[inline]
     fn remember(&mut self, cursor: &mut MatchCursor, position: usize, byte: u8) {
         if let Some(stored) = self.store.get_mut(position) {
             *stored = byte;
@@ -194,6 +199,7 @@ impl Text {
     }
 }
 
+#[inline]
 fn slot(recent: u32) -> usize {
     ((recent & 0xFF_FFFF).wrapping_mul(0x9E37_79B1) >> 16) as usize % POSITIONS
 }

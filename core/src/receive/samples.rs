@@ -172,7 +172,8 @@ impl<M: Memory> SampleDecoder<M> {
             tally.finish(gap_reporter(origin, description, handler));
             unattributed = unattributed.saturating_sub(tally.sent());
         }
-        // The catalog counts all devices together, so the device of any remaining samples is unknown.
+        // The catalog counts all devices together, so the device of any remaining samples is
+        // unknown.
         if unattributed > 0 {
             let gap = Gap {
                 missing: Missing::Samples(None),

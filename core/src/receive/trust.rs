@@ -19,7 +19,7 @@ pub trait Keyring {
 }
 
 #[cfg(feature = "seal")]
-impl Keyring for crate::FleetKey {
+impl Keyring for crate::wire::seal::FleetKey {
     fn key(&self, node: &str, index: usize) -> Option<NodeKey> {
         (index == 0).then(|| self.for_node(node))
     }

@@ -225,7 +225,8 @@ mod tests {
     use hex_literal::hex;
 
     use super::*;
-    /// Records have no `PartialEq`, so what was read is written again, and the caller checks its lists.
+    /// Records have no `PartialEq`, so what was read is written again, and the caller checks its
+    /// lists.
     fn assert_bytes<'a>(record: Record<'_>, bytes: &'a [u8]) -> Record<'a> {
         assert_eq!(postcard::to_slice(&record, &mut [0; 64]).unwrap(), bytes);
         let read: Record<'a> = postcard::from_bytes(bytes).unwrap();

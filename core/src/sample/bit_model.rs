@@ -26,6 +26,7 @@ impl TrackedBit {
     pub const RARE: Self = Self { current: 0x1000, long_run: 0x1000 };
 
     /// Starts a frame from the level in the low four bits.
+    #[inline]
     pub fn reset(&mut self, level: u8) {
         self.current = LEVELS[usize::from(level & 15)];
     }
@@ -51,10 +52,12 @@ impl TrackedBit {
 }
 
 impl BitModel for TrackedBit {
+    #[inline]
     fn probability(&self) -> Probability {
         Probability::from(self.current >> 4) | 1
     }
 
+    #[inline]
     fn observe(&mut self, bit: bool, rate: Rate, encoding: bool) {
         let moved = |probability: u16, rate| {
             let (up, down) =

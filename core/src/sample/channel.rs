@@ -59,6 +59,7 @@ impl Channel {
     };
 
     /// Starts a frame whose first coded sample is `ahead` samples after the keyframe's.
+    #[inline]
     pub fn reset(&mut self, key: &ChannelKey, ahead: u32) {
         self.last = key.base;
         if key.predictor == Predictor::Trend {
@@ -73,6 +74,7 @@ impl Channel {
 
     /// Codes the next value, and leaves it in `neighbour` for the next channel. The encoder passes
     /// the `step` that it wants to use from here on.
+    #[inline]
     pub fn code(
         &mut self,
         coder: &mut impl Coder,
@@ -125,12 +127,14 @@ impl Channel {
 
     /// After an outlier, codes whether the value returns to its level before. Returns the move to
     /// expect.
+    #[inline]
     fn code_spike_end(&self, coder: &mut impl Coder, moved: i32) -> i32 {
         let back = self.trend.wrapping_neg();
         if coder.fixed(EVEN, moved.abs_diff(back) < back.unsigned_abs() / 4) { back } else { 0 }
     }
 
     /// Codes whether the miss is counted in steps rather than escaped, and any change of the step.
+    #[inline]
     fn code_is_stepped(&mut self, coder: &mut impl Coder, step: Step, stepped: bool) -> bool {
         if !coder.fixed(UNUSUAL, !stepped || step != self.step) {
             return true;
@@ -143,6 +147,7 @@ impl Channel {
     }
 
     /// Codes a miss as a number of steps, and then its distance from the grid.
+    #[inline]
     fn code_miss<C: Coder>(
         &mut self,
         coder: &mut C,

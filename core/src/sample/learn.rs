@@ -71,6 +71,7 @@ impl Learner {
     }
 
     /// Learns from a value that `channel` has yet to code.
+    #[inline]
     pub fn observe(&mut self, channel: &Channel, neighbour: &mut Neighbour, value: Value) {
         let moved = value.minus(channel.last).unwrap_or(0);
         let apart = value.minus(neighbour.value).unwrap_or(i32::MAX);

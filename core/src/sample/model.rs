@@ -55,6 +55,7 @@ impl FrameModel {
     }
 
     /// Codes, after each sample, whether another follows.
+    #[inline]
     pub fn code_more(&self, coder: &mut impl Coder, key: &Keyframe, more: bool) -> bool {
         coder.fixed(if self.count == key.stride { MORE_THAN_USUAL } else { MORE }, more)
     }

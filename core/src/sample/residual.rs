@@ -87,6 +87,7 @@ impl Residual {
     };
 
     /// Starts a frame.
+    #[inline]
     pub fn reset(&mut self, key: &ResidualKey) {
         self.hit[0].reset(key.first >> 4);
         self.last_outcome = Outcome::None;
@@ -124,6 +125,7 @@ impl Residual {
     }
 
     /// Codes whether the prediction was right. If not, the caller goes on to code the miss.
+    #[inline]
     pub fn code_hit(&mut self, coder: &mut impl Coder, rate: Rate, hit: bool) -> bool {
         let hit =
             self.hit[(self.last_outcome as usize).min(2)].code(coder, rate.saturating_sub(1), hit);
@@ -132,6 +134,7 @@ impl Residual {
     }
 
     /// Codes a miss, which is not zero.
+    #[inline]
     pub fn code_miss<C: Coder>(
         &mut self,
         coder: &mut C,
@@ -172,15 +175,18 @@ impl Residual {
 }
 
 /// Moves a mean exponent, in 16ths, an eighth of the way to the exponent of `size`, capped at 15.
+#[inline]
 fn update_mean(mean: &mut u8, size: u32) {
     *mean = ((u32::from(*mean) * 7 + exponent(size).min(15) * 16 + 4) >> 3) as u8;
 }
 
 /// Rounds a mean exponent from 16ths to a whole number.
+#[inline]
 fn round_mean(mean: u8) -> u8 {
     (mean + 8) >> 4
 }
 
+#[inline]
 pub(super) fn signed(negative: bool, size: u32) -> i32 {
     if negative { (size as i32).wrapping_neg() } else { size as i32 }
 }

@@ -35,6 +35,7 @@ pub(super) fn code_size(coder: &mut impl Coder, centre: u32, value: u32) -> u32 
 }
 
 /// The position of the highest set bit, or 0 if no bit is set.
+#[inline]
 pub(super) fn exponent(value: u32) -> u32 {
     (value | 1).ilog2()
 }

@@ -23,12 +23,14 @@ impl Step {
     }
 
     /// The whole number of steps nearest to `distance`, at least one.
+    #[inline]
     pub fn count(self, distance: u32) -> u32 {
         (distance * 16 + self.0 / 2).checked_div(self.0).unwrap_or(0).max(1)
     }
 
     /// The fraction of a unit, in 16ths, that truncation removed from `value`. It is known only if
     /// `value` lies on the grid that passes through zero.
+    #[inline]
     pub fn phase(self, value: i64) -> Option<u8> {
         let step = self.0;
         if step.is_multiple_of(16) || step >= 1 << 16 {

@@ -25,6 +25,7 @@ impl Period {
     }
 
     /// Takes note of an interval, and returns whether it was near the period.
+    #[inline]
     fn observe(&mut self, interval: i64) -> bool {
         let interval = i32::try_from(interval).unwrap_or(0);
         let near = interval.abs_diff(self.millis) <= self.millis.unsigned_abs() / 4;
@@ -55,6 +56,7 @@ impl Timing {
         self.last = Millis(key.at.0.wrapping_add(skipped));
     }
 
+    #[inline]
     pub fn code(
         &mut self,
         coder: &mut impl Coder,
@@ -99,6 +101,7 @@ impl PeriodLearner {
     }
 
     /// Moves towards the median interval, which makes the most times exact.
+    #[inline]
     pub fn observe(&mut self, interval: i64) {
         if self.period.observe(interval) {
             let miss = (interval as i32).wrapping_sub(self.period.millis);

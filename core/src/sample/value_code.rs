@@ -52,6 +52,7 @@ impl Value {
     }
 
     /// Adds to a scaled value. Any other value stays as it is.
+    #[inline]
     pub(super) fn plus(self, difference: i32) -> Self {
         match self {
             Self::Scaled(count) => Self::Scaled(count.wrapping_add(difference.into())),

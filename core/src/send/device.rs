@@ -211,7 +211,8 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
         state.needs_closing_copy = true;
         if transmitter.now >= state.keyframe_due {
             self.send_keyframe(transmitter);
-            // Late in the epoch, this copy can serve as the closing one, which saves sending another.
+            // Late in the epoch, this copy can serve as the closing one, which saves sending
+            // another.
             if self.state.slot >= REPEAT_FRAMES / 4 * 3 {
                 self.state.epoch = None;
             }

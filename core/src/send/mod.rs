@@ -30,8 +30,8 @@ use crate::wire::identity::Origin;
 
 /// Turns one session's records into frames of at most `FRAME` bytes.
 ///
-/// It does no I/O and reads no clock: each call takes the time and a [`FrameSink`]. The state of each
-/// [`Device`] and of the compile log stays with the caller, who pays only for what is used.
+/// It does no I/O and reads no clock: each call takes the time and a [`FrameSink`]. The state of
+/// each [`Device`] and of the compile log stays with the caller, who pays only for what is used.
 pub struct Sender<const FRAME: usize = 256> {
     session: SendSession,
 }
@@ -163,7 +163,7 @@ impl<const FRAME: usize> Sender<FRAME> {
         let mut writer = transmitter.packet_writer(&mut buffer, 0);
         crate::wire::packet::write_floor(floor, &mut writer);
         let len = writer.len();
-        transmitter.send(&mut buffer, len, crate::Role::Floor(floor), 0);
+        transmitter.send(&mut buffer, len, crate::frame::Role::Floor(floor), 0);
         transmitter.finish()
     }
 

@@ -93,7 +93,8 @@ impl<'a> Transmitter<'a> {
         self.session.catalog_due = self.repeat_deadline();
         let catalog = Catalog {
             origin: self.session.origin(),
-            // The time is only a hint for listeners, and must not make the catalog outgrow its frame.
+            // The time is only a hint for listeners, and must not make the catalog outgrow its
+            // frame.
             now: Millis(self.now.0.clamp(-Catalog::TIME_RANGE, Catalog::TIME_RANGE)),
             anchor: self.session.anchor,
             counts: self.session.counts,

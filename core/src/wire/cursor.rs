@@ -84,6 +84,7 @@ impl<'a> Reader<'a> {
 
     /// Reads a varint. Only its shortest encoding is accepted, so that writing the value gives the
     /// same bytes back.
+    #[inline]
     pub fn varint(&mut self) -> Option<u64> {
         if let [byte @ ..0x80, rest @ ..] = self.0 {
             self.0 = rest;
@@ -103,6 +104,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads a varint that must fit a narrower type.
+    #[inline]
     pub fn narrow<T: TryFrom<u64>>(&mut self) -> Option<T> {
         self.varint()?.try_into().ok()
     }
@@ -112,6 +114,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads a length, and then that many bytes.
+    #[inline]
     pub fn bytes(&mut self) -> Option<&'a [u8]> {
         let count = self.narrow()?;
         self.take(count)

@@ -32,9 +32,9 @@ pub enum Scan<'a> {
 
 /// Splits a byte stream at its zeros. It can be fed any number of bytes at a time.
 ///
-/// Its callback returns whether a [`Scan::Frame`] or a [`Scan::Probe`] passed its check. Text, noise
-/// and frames that were cut short have no zero behind them, so only the check tells where the next
-/// frame begins.
+/// Its callback returns whether a [`Scan::Frame`] or a [`Scan::Probe`] passed its check. Text,
+/// noise and frames that were cut short have no zero behind them, so only the check tells where the
+/// next frame begins.
 #[derive(Debug, Default)]
 pub struct Deframer {
     pending: heapless::Vec<u8, CAPACITY>,

@@ -64,7 +64,8 @@ impl Form {
     }
 }
 
-/// The session tag of a frame that has one. Nothing is checked, so it only says which session to try.
+/// The session tag of a frame that has one. Nothing is checked, so it only says which session to
+/// try.
 pub fn peek_tag(frame: &[u8]) -> Option<SessionTag> {
     Some(Envelope::parse(frame).ok()?.header?.tag)
 }

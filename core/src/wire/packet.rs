@@ -102,7 +102,8 @@ pub struct Fragment<'a> {
 }
 
 impl Fragment<'_> {
-    /// Writes all that comes before the bytes. The length of this head does not depend on the flags.
+    /// Writes all that comes before the bytes. The length of this head does not depend on the
+    /// flags.
     pub fn write_head(&self, out: &mut impl Put) {
         out.put(FRAGMENT | self.flags.bits());
         out.put_varint(self.number.into());

@@ -33,8 +33,9 @@ impl<W: Write> StreamWriter<W> {
 
     /// Writes one frame.
     pub fn write_frame(&mut self, mut frame: &[u8]) -> Result<(), ErrorKind> {
-        // The `cobs` crate cannot stream: it fills in each code after the run that the code leads, so
-        // it needs a second buffer of the frame's size. Here each run is written from where it lies.
+        // The `cobs` crate cannot stream: it fills in each code after the run that the code leads,
+        // so it needs a second buffer of the frame's size. Here each run is written from where it
+        // lies.
         if !core::mem::take(&mut self.delimited) {
             self.write(&[0])?;
         }
