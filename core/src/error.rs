@@ -40,4 +40,18 @@ pub enum Error {
     /// The session has used up its frame counter or its record indices. Start a new one.
     #[error("the session has run out of numbers")]
     Exhausted,
+    /// A device or a compile log was last used with another session, and still held records that
+    /// only that session could have sent. The call has done its own work, so do not repeat it.
+    #[error("{records} records were dropped, because they were waiting in an earlier session")]
+    Abandoned {
+        /// How many samples or compile entries were waiting.
+        records: u16,
+    },
+}
+
+impl Error {
+    /// The result of dropping this many records that waited in another session.
+    pub(crate) fn check_abandoned(records: u16) -> Result<(), Self> {
+        if records == 0 { Ok(()) } else { Err(Self::Abandoned { records }) }
+    }
 }

@@ -6,6 +6,7 @@
 
 use super::Sender;
 use super::fragments::{FragmentState, FragmentWriter};
+use super::session::SendSession;
 use super::transmitter::Transmitter;
 use crate::coder::encode::{RangeEncoder, RangeState};
 use crate::coder::{Coder, EVEN};
@@ -16,6 +17,7 @@ use crate::error::Error;
 use crate::frame::FrameSink;
 use crate::time::Millis;
 use crate::wire::cursor::Put;
+use crate::wire::identity::SessionDigest;
 
 /// A segment ends with the entry that brings it to this many coded bytes.
 const SEGMENT_BYTES: usize = 64 * 1024;
@@ -26,8 +28,14 @@ const BLOCK_BYTES: usize = 4096;
 
 /// The encoder state of a session's compile log: about 12 KiB, and `ROWS` frames for parity.
 ///
-/// It starts as all zeros, so a `static` one costs no flash. Use it with one sender only.
+/// It starts as all zeros, so a `static` one costs no flash.
+///
+/// A log may outlive its sender. When it is used with a sender of another session, it starts a new
+/// segment there, and keeps its parity setting. Entries that were still waiting cannot follow it,
+/// and are reported as [`Error::Abandoned`], so call [`Sender::flush_log`] on the old sender first.
 pub struct CompileLog<const FRAME: usize = 256, const ROWS: usize = 0> {
+    /// The session that the log was last used with.
+    session: Option<SessionDigest>,
     model: LogModel,
     fragments: FragmentState<FRAME, ROWS>,
     block: Option<OpenBlock>,
@@ -49,6 +57,7 @@ impl<const FRAME: usize, const ROWS: usize> CompileLog<FRAME, ROWS> {
     /// An empty log, without parity.
     pub const fn new() -> Self {
         Self {
+            session: None,
             model: LogModel::NEW,
             fragments: FragmentState::NEW,
             block: None,
@@ -73,6 +82,21 @@ impl<const FRAME: usize, const ROWS: usize> CompileLog<FRAME, ROWS> {
     /// When [`Sender::flush_log`] is due, if anything is waiting.
     pub fn deadline(&self) -> Option<Millis> {
         self.flush_deadline
+    }
+
+    /// Starts afresh, unless the session's fragments stand where this log left them.
+    fn join(&mut self, session: &SendSession) -> Result<(), Error> {
+        let digest = Some(session.protector.digest);
+        if self.session == digest && self.fragments.number == session.next_fragment {
+            return Ok(());
+        }
+        let waiting = self.fragments.block_entries;
+        self.session = digest;
+        self.fragments.restart_at(session.next_fragment);
+        self.block = None;
+        self.segment_deadline = None;
+        self.flush_deadline = None;
+        Error::check_abandoned(waiting)
     }
 
     fn needs_new_segment(&self, now: Millis) -> bool {
@@ -118,6 +142,7 @@ impl<const FRAME: usize> Sender<FRAME> {
         sink: &mut dyn FrameSink,
         write: impl FnOnce(&mut Entry<'_, '_>),
     ) -> Result<(), Error> {
+        let joined = log.join(&self.session);
         let waiting = u32::from(log.fragments.block_entries);
         let count = self.session.counts.compilations.checked_add(waiting + 1);
         let index = count.ok_or(Error::Exhausted)? - 1;
@@ -143,7 +168,10 @@ impl<const FRAME: usize> Sender<FRAME> {
         if log.fragments.block_bytes >= BLOCK_BYTES || content_len >= BLOCK_CONTENT {
             log.end_block(&mut transmitter);
         }
-        transmitter.finish().and(if encoded.whole { Ok(()) } else { Err(Error::TooLarge) })
+        transmitter
+            .finish()
+            .and(if encoded.whole { Ok(()) } else { Err(Error::TooLarge) })
+            .and(joined)
     }
 
     /// Sends the log's unfinished fragment and its parity. Call it at [`CompileLog::deadline`], and
@@ -154,11 +182,12 @@ impl<const FRAME: usize> Sender<FRAME> {
         now: Millis,
         sink: &mut dyn FrameSink,
     ) -> Result<(), Error> {
+        let joined = log.join(&self.session);
         let mut transmitter = Transmitter::new(&mut self.session, now, sink);
         log.end_block(&mut transmitter);
         #[cfg(feature = "parity")]
         log.fragments.flush_parity(&mut transmitter);
         log.flush_deadline = None;
-        transmitter.finish()
+        transmitter.finish().and(joined)
     }
 }

@@ -16,7 +16,7 @@ use crate::sample::timing::PeriodLearner;
 use crate::time::Millis;
 use crate::value::Value;
 use crate::wire::cursor::Put;
-use crate::wire::identity::Epoch;
+use crate::wire::identity::{Epoch, SessionDigest};
 use crate::wire::packet::SampleHead;
 
 /// A keyframe is replaced early once the encoder has seen this many times as many samples as when
@@ -29,11 +29,17 @@ const SPARSE_INTERVAL: u32 = 10;
 /// Sparse learning adapts fast, to make up for the samples that it skips.
 const SPARSE_RATE: Rate = 2;
 
-/// The encoder state of one device with at most `METRICS` metrics. Use it with one sender only.
+/// The encoder state of one device with at most `METRICS` metrics.
+///
+/// A device may outlive its sender. When it is used with a sender of another session, it starts
+/// afresh there. Samples that were still waiting cannot follow it, and are reported as
+/// [`Error::Abandoned`], so call [`Sender::retire`](crate::Sender::retire) on the old sender first.
 pub struct Device<D, const METRICS: usize, const FRAME: usize = 256> {
     description: D,
-    /// The device's number within its session, once it is attached.
-    number: Option<u8>,
+    /// The session that the device is attached to.
+    session: Option<SessionDigest>,
+    /// The device's number within that session.
+    number: u8,
     /// One state for each metric, once the device is attached.
     metrics: heapless::Vec<MetricState, METRICS>,
     state: DeviceState,
@@ -121,7 +127,8 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
     pub const fn new(description: D) -> Self {
         Self {
             description,
-            number: None,
+            session: None,
+            number: 0,
             metrics: heapless::Vec::new(),
             state: DeviceState::NEW,
             buffer: [0; FRAME],
@@ -138,11 +145,24 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
         (self.state.frame.count > 0).then_some(self.state.deadline)
     }
 
+    /// Makes the device as new if it is attached to any session but this one.
+    pub(super) fn leave_other_session(&mut self, session: &SendSession) -> Result<(), Error> {
+        if self.session.is_none_or(|attached| attached == session.protector.digest) {
+            return Ok(());
+        }
+        let waiting = self.state.frame.count;
+        self.session = None;
+        self.metrics.clear();
+        self.state = DeviceState::NEW;
+        Error::check_abandoned(waiting)
+    }
+
     /// Checks the description and takes a number from the session, unless that was done before.
     pub(super) fn attach(&mut self, session: &mut SendSession) -> Result<(), Error> {
-        if self.number.is_none() {
+        if self.session.is_none() {
             let count = check_description(&self.description, METRICS)?;
-            self.number = Some(session.allocate_device_number()?);
+            self.number = session.allocate_device_number()?;
+            self.session = Some(session.protector.digest);
             self.state.largest_batch = session.batch;
             for _ in 0..count {
                 self.metrics.push(MetricState::NEW).map_err(|_| Error::TooManyMetrics)?;
@@ -269,13 +289,13 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
     /// Sends the current keyframe. This uses the frame buffer, so no frame may be open.
     fn send_keyframe(&mut self, transmitter: &mut Transmitter<'_>) {
         let state = &mut self.state;
-        let (Some(number), Some(epoch)) = (self.number, state.epoch) else { return };
+        let Some(epoch) = state.epoch else { return };
         state.needs_closing_copy = false;
         state.keyframe_due = transmitter.repeat_deadline();
         transmitter.send_catalog_if_due();
 
         let mut out = PieceWriter::new(transmitter, &mut self.buffer, Content::Keyframe(epoch));
-        out.put(number);
+        out.put(self.number);
         write_description(&self.description, self.metrics.len(), &mut out);
         state.keyframe.write(&mut out);
         for metric in &self.metrics {
@@ -288,7 +308,7 @@ impl<D: Describe, const METRICS: usize, const FRAME: usize> Device<D, METRICS, F
     fn open_frame(&mut self, transmitter: &Transmitter<'_>) {
         let state = &mut self.state;
         let mut writer = transmitter.packet_writer(&mut self.buffer, 0);
-        SampleHead { device: self.number.unwrap_or(0), slot: state.slot }.write(&mut writer);
+        SampleHead { device: self.number, slot: state.slot }.write(&mut writer);
         let mut coder = RangeEncoder::resume(RangeState::START, &mut writer);
         let offset = state.samples - state.keyframe.first_index;
         state.frame.start(&mut coder, &state.keyframe, state.slot, offset);

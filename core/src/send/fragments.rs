@@ -17,7 +17,7 @@ pub(super) struct FragmentState<const FRAME: usize, const ROWS: usize> {
     /// How much of that length is the packet's head.
     head_len: usize,
     /// The number and the flags of the open fragment, or else of the next one.
-    number: u32,
+    pub number: u32,
     flags: FragmentFlags,
     /// How many entries the open block holds.
     pub block_entries: u16,
@@ -39,6 +39,17 @@ impl<const FRAME: usize, const ROWS: usize> FragmentState<FRAME, ROWS> {
         block_bytes: 0,
         segment_bytes: 0,
     };
+
+    /// Drops the open block and the unsent parity, and goes on with the fragment of that number.
+    pub fn restart_at(&mut self, number: u32) {
+        #[cfg(feature = "parity")]
+        self.parity.clear();
+        self.packet_len = 0;
+        self.number = number;
+        self.flags = FragmentFlags::NONE;
+        self.block_entries = 0;
+        self.block_bytes = 0;
+    }
 
     /// Makes the next fragment the first of a segment. No block may be open.
     pub fn start_segment(&mut self) {
@@ -114,6 +125,7 @@ impl<const FRAME: usize, const ROWS: usize> FragmentWriter<'_, '_, FRAME, ROWS> 
         state.packet_len = 0;
         state.flags = FragmentFlags::NONE;
         state.number = number.wrapping_add(1);
+        self.transmitter.session.next_fragment = state.number;
         #[cfg(feature = "parity")]
         if state.parity.is_full() {
             state.flush_parity(self.transmitter);

@@ -58,7 +58,8 @@ impl<const FRAME: usize> Sender<FRAME> {
         &mut self,
         device: &mut Device<D, METRICS, FRAME>,
     ) -> Result<(), Error> {
-        device.attach(&mut self.session)
+        let left = device.leave_other_session(&self.session);
+        device.attach(&mut self.session).and(left)
     }
 
     /// Adds a sample taken now, with one value per metric. A full batch is sent at once.
@@ -81,10 +82,11 @@ impl<const FRAME: usize> Sender<FRAME> {
         values: &[Value],
         sink: &mut dyn FrameSink,
     ) -> Result<(), Error> {
-        self.attach(device)?;
+        let left = device.leave_other_session(&self.session);
+        device.attach(&mut self.session)?;
         let mut transmitter = Transmitter::new(&mut self.session, now, sink);
         device.push(&mut transmitter, at, values)?;
-        transmitter.finish()
+        transmitter.finish().and(left)
     }
 
     /// Sends a device's unfinished batch. Call it at [`Device::deadline`].
@@ -94,9 +96,10 @@ impl<const FRAME: usize> Sender<FRAME> {
         now: Millis,
         sink: &mut dyn FrameSink,
     ) -> Result<(), Error> {
+        let left = device.leave_other_session(&self.session);
         let mut transmitter = Transmitter::new(&mut self.session, now, sink);
         device.flush(&mut transmitter);
-        transmitter.finish()
+        transmitter.finish().and(left)
     }
 
     /// Sends a device's unfinished batch and the closing copy of its keyframe. Call it for each
@@ -107,9 +110,10 @@ impl<const FRAME: usize> Sender<FRAME> {
         now: Millis,
         sink: &mut dyn FrameSink,
     ) -> Result<(), Error> {
+        let left = device.leave_other_session(&self.session);
         let mut transmitter = Transmitter::new(&mut self.session, now, sink);
         device.end_epoch(&mut transmitter);
-        transmitter.finish()
+        transmitter.finish().and(left)
     }
 
     /// Sends a control record about time `at`, in as many frames as it needs.

@@ -82,6 +82,11 @@ impl<const FRAME: usize, const ROWS: usize> ParityGroup<FRAME, ROWS> {
             let len = writer.len();
             transmitter.send(buffer, len, Role::Parity, 0);
         }
+        self.clear();
+    }
+
+    /// Starts an empty group.
+    pub fn clear(&mut self) {
         self.rows.as_flattened_mut().fill(0);
         (self.count, self.width) = (0, 0);
     }

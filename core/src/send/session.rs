@@ -29,6 +29,10 @@ pub(super) struct SendSession {
     pub next_counter: u32,
     last_epoch: Epoch,
     device_count: u8,
+    /// The number of the compile log's next fragment. It is kept here, so that no number repeats
+    /// when one log takes over from another.
+    #[cfg(feature = "compile")]
+    pub next_fragment: u32,
     /// How many more frames may be sent before the catalog has to be repeated.
     pub frames_until_catalog: u8,
     /// When the catalog has to be repeated at the latest.
@@ -67,6 +71,8 @@ impl SendSession {
             next_counter: 0,
             last_epoch: Epoch::NONE,
             device_count: 0,
+            #[cfg(feature = "compile")]
+            next_fragment: 0,
             frames_until_catalog: 0,
             catalog_due: Millis(0),
         })

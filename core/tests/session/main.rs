@@ -3,3 +3,4 @@
 mod bytes;
 mod learning;
 mod link;
+mod new_session;
