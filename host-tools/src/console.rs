@@ -13,19 +13,19 @@ use crate::lock::lock;
 
 /// Work that ends sooner than this shows no bar.
 const BAR_DELAY: Duration = Duration::from_millis(500);
-/// Distinct messages that [`say_once`] shows.
+/// The most distinct messages that [`say_once`] shows.
 const MAX_ONCE: usize = 100;
 
 struct Console {
     bar: Option<ProgressBar>,
     said: BTreeSet<String>,
     /// Holds the latest message while a full-screen view owns the terminal.
-    diverted: Option<String>,
+    muted: Option<String>,
 }
 
 fn console() -> MutexGuard<'static, Console> {
     static CONSOLE: Mutex<Console> =
-        Mutex::new(Console { bar: None, said: BTreeSet::new(), diverted: None });
+        Mutex::new(Console { bar: None, said: BTreeSet::new(), muted: None });
     lock(&CONSOLE)
 }
 
@@ -41,7 +41,7 @@ pub(crate) fn line(message: fmt::Arguments<'_>) {
     // Nobody is left to tell if standard error is closed.
     let write = || drop(writeln!(io::stderr(), "{message}"));
     match &mut *console() {
-        Console { diverted: Some(latest), .. } => *latest = message,
+        Console { muted: Some(latest), .. } => *latest = message,
         Console { bar: Some(bar), .. } => bar.suspend(write),
         _ => write(),
     }
@@ -59,38 +59,45 @@ pub(crate) fn say_once(message: &str) {
 }
 
 /// While this lives, messages are kept off the terminal.
-pub(crate) struct Diversion(());
+pub(crate) struct Muted(());
 
-impl Diversion {
+impl Muted {
     pub fn begin() -> Self {
-        console().diverted = Some(String::new());
+        console().muted = Some(String::new());
         Self(())
     }
 
     /// The latest message, or nothing.
     pub fn latest(&self) -> String {
-        console().diverted.clone().unwrap_or_default()
+        console().muted.clone().unwrap_or_default()
     }
 }
 
-impl Drop for Diversion {
+impl Drop for Muted {
     fn drop(&mut self) {
-        console().diverted = None;
+        console().muted = None;
     }
+}
+
+/// How much of a source has been read, in bytes or in files.
+#[derive(Clone, Copy)]
+pub(crate) struct Progress {
+    pub done: u64,
+    pub total: u64,
 }
 
 /// A bar that appears on a terminal once the work has proved long.
-pub(crate) struct Progress {
+pub(crate) struct ProgressDisplay {
     started: Instant,
     bar: Option<ProgressBar>,
 }
 
-impl Progress {
+impl ProgressDisplay {
     pub fn new() -> Self {
         Self { started: Instant::now(), bar: None }
     }
 
-    pub fn set(&mut self, done: u64, total: u64) {
+    pub fn set(&mut self, Progress { done, total }: Progress) {
         if self.bar.is_none() && self.started.elapsed() > BAR_DELAY {
             let style = ProgressStyle::with_template("{wide_bar} {percent:>3}% {eta} left");
             let bar = ProgressBar::new(total).with_position(done);
@@ -104,7 +111,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressDisplay {
     fn drop(&mut self) {
         if let Some(bar) = self.bar.take() {
             bar.finish_and_clear();

@@ -15,7 +15,7 @@ use emberwire_schema::xla::{self, EntryReader, dump};
 use emberwire_schema::{Body, Record, UnixMillis, csv};
 use prost::Message;
 
-use crate::console::say;
+use crate::console::{Progress, say};
 
 enum Importer {
     Csv { rows: Box<csv::Reader<Box<dyn Read + Send>>>, notes_said: usize },
@@ -27,9 +27,9 @@ enum Importer {
 pub(crate) struct Import {
     reader: Importer,
     node: Arc<str>,
-    /// Shares its position with the reader's file.
+    /// A second handle on the file, whose position shows how far the reader has come.
     file: Option<File>,
-    /// An entry without a time takes that of the one before it.
+    /// The time of the last entry, which an entry without a time takes.
     time: UnixMillis,
 }
 
@@ -60,8 +60,8 @@ impl Import {
         let entry = match &mut self.reader {
             Importer::Csv { rows, notes_said } => {
                 let row = rows.next().transpose().map_err(with_remedy);
-                rows.notes()[*notes_said..].iter().for_each(|note| say!("note: {note}"));
-                *notes_said = rows.notes().len();
+                rows.typed_notes()[*notes_said..].iter().for_each(|note| say!("note: {note}"));
+                *notes_said = rows.typed_notes().len();
                 return row;
             }
             Importer::Entries(entries) => entries.next().transpose()?,
@@ -90,13 +90,13 @@ impl Import {
         }
     }
 
-    /// How much is done, and of how much.
-    pub fn progress(&self) -> Option<(u64, u64)> {
+    /// How much has been read, if the size is known.
+    pub fn progress(&self) -> Option<Progress> {
         if let Importer::Dump { modules, done } = &self.reader {
-            return Some((*done as u64, modules.len() as u64));
+            return Some(Progress { done: *done as u64, total: modules.len() as u64 });
         }
         let mut file = self.file.as_ref()?;
-        Some((file.stream_position().ok()?, file.metadata().ok()?.len()))
+        Some(Progress { done: file.stream_position().ok()?, total: file.metadata().ok()?.len() })
     }
 }
 
@@ -114,12 +114,11 @@ fn finished_modules(dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(listing.modules)
 }
 
+/// Adds the option that mends an error, if there is one.
 fn with_remedy(error: csv::Error) -> anyhow::Error {
-    let order = emberwire_schema::time::Error::DateOrder.to_string();
-    match &error {
-        csv::Error::Cell { cause, .. } if *cause == order => {
-            anyhow::anyhow!("{error} (--date-order dmy, or mdy)")
-        }
-        _ => error.into(),
+    if error.needs_date_order() {
+        anyhow::anyhow!("{error} (--date-order dmy, or mdy)")
+    } else {
+        error.into()
     }
 }

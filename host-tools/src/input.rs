@@ -11,10 +11,10 @@ use anyhow::{Context, Result, bail};
 use clap::ValueHint;
 use emberwire_schema::{Annotated, Body, Record};
 use filter::Filter;
-use frames::Frames;
+use frames::FrameSource;
 use logs::Logs;
 
-use crate::console::{Progress, say, say_once};
+use crate::console::{Progress, ProgressDisplay, say, say_once};
 use crate::import::Import;
 use crate::import::csv_args::CsvArgs;
 use crate::import::detect::ImportFormat;
@@ -22,7 +22,7 @@ use crate::stop::{self, Interrupted};
 use crate::units;
 use crate::usage::Usage;
 
-/// Records between two looks at the progress.
+/// The progress bar is updated once in this many records.
 const PROGRESS_EVERY: u64 = 256;
 
 /// The options of every command that takes a `SOURCE`.
@@ -48,7 +48,7 @@ pub(crate) struct Options {
     /// Go on reading a store as it grows.
     #[arg(skip)]
     pub follow: bool,
-    /// Describe each frame too.
+    /// Yield a description of each frame too.
     #[arg(skip)]
     pub frames: bool,
 }
@@ -62,18 +62,19 @@ pub(crate) enum Next {
 }
 
 enum Reader {
-    Frames(Box<Frames>),
+    Frames(Box<FrameSource>),
     Import(Import),
 }
 
-/// An open source, with its filter applied. A signal ends a live one, and interrupts another.
+/// An open source, with its filter applied. A signal ends a live source as if it had closed, and
+/// makes any other fail as interrupted.
 pub(crate) struct Input {
     name: String,
     reader: Reader,
     filter: Filter,
     logs: Option<Logs>,
     strict: bool,
-    progress: Option<Progress>,
+    progress: Option<ProgressDisplay>,
     read: u64,
     admitted: u64,
 }
@@ -92,7 +93,7 @@ impl Input {
             Some(format) => Import::open(name, format, options.csv.options())
                 .map(Reader::Import)
                 .with_context(|| cannot_read(name)),
-            None => Frames::open(name, options).map(|frames| Reader::Frames(Box::new(frames))),
+            None => FrameSource::open(name, options).map(|frames| Reader::Frames(Box::new(frames))),
         })?;
         Ok(Self {
             name: name.into(),
@@ -100,7 +101,7 @@ impl Input {
             filter,
             logs,
             strict: options.strict,
-            progress: Some(Progress::new()),
+            progress: Some(ProgressDisplay::new()),
             read: 0,
             admitted: 0,
         })
@@ -127,8 +128,8 @@ impl Input {
         !self.is_live() && self.name != "-" && (path.is_file() || path.is_dir())
     }
 
-    /// How much is done, and of how much.
-    pub fn progress(&self) -> Option<(u64, u64)> {
+    /// How much has been read, if the size is known.
+    pub fn progress(&self) -> Option<Progress> {
         match &self.reader {
             Reader::Frames(frames) => frames.progress(),
             Reader::Import(import) => import.progress(),
@@ -181,19 +182,19 @@ impl Input {
     pub fn finish(self) -> Result<()> {
         drop(self.progress);
         let name = describe(&self.name);
-        let trouble = match &self.reader {
-            Reader::Frames(frames) => frames.trouble(),
+        let problems = match &self.reader {
+            Reader::Frames(frames) => frames.problems(),
             Reader::Import(_) => Vec::new(),
         };
         if self.read > 0 && self.admitted == 0 {
             say!("{name}: the selection leaves nothing of {}", units::count(self.read, "record"));
         }
-        report_trouble(name, &trouble, self.strict)
+        report_problems(name, &problems, self.strict)
     }
 
     fn show_progress(&mut self) {
-        if let (Some((done, total)), Some(bar)) = (self.progress(), &mut self.progress) {
-            bar.set(done, total);
+        if let (Some(progress), Some(bar)) = (self.progress(), &mut self.progress) {
+            bar.set(progress);
         }
     }
 
@@ -208,11 +209,11 @@ impl Input {
 }
 
 /// Says what was damaged or lost, which with `strict` is a failure.
-pub(crate) fn report_trouble(name: &str, trouble: &[String], strict: bool) -> Result<()> {
-    match trouble.join(", ").as_str() {
+pub(crate) fn report_problems(name: &str, problems: &[String], strict: bool) -> Result<()> {
+    match problems.join(", ").as_str() {
         "" => {}
-        trouble if strict => bail!("{name}: {trouble}"),
-        trouble => say!("{name}: {trouble}"),
+        problems if strict => bail!("{name}: {problems}"),
+        problems => say!("{name}: {problems}"),
     }
     Ok(())
 }

@@ -16,12 +16,14 @@
 
 mod header;
 mod lines;
+mod note;
 mod number;
 mod reader;
 mod writer;
 
 use std::sync::Arc;
 
+pub use note::Note;
 pub use reader::Reader;
 pub use writer::Writer;
 
@@ -30,7 +32,7 @@ use crate::time;
 /// The node of rows that name none. A file that has no other is written without a `node` column.
 pub const UNNAMED_NODE: &str = "unnamed";
 
-/// What a file does not say for itself.
+/// Defaults for what a file does not state.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
@@ -65,7 +67,7 @@ pub enum Error {
     /// A line is wrong as a whole.
     #[error("line {line}: {cause}")]
     Line {
-        /// Where.
+        /// The number of the line.
         line: u64,
         /// What is wrong.
         cause: String,
@@ -73,7 +75,7 @@ pub enum Error {
     /// A cell is wrong, or could mean two things.
     #[error("line {line}, column {column}: {text:?} {cause}")]
     Cell {
-        /// Where.
+        /// The number of the line.
         line: u64,
         /// The column's name.
         column: String,
@@ -82,6 +84,13 @@ pub enum Error {
         /// What is wrong.
         cause: String,
     },
+}
+
+impl Error {
+    /// Whether a date could be read in two ways, which [`time::Conventions::date_order`] settles.
+    pub fn needs_date_order(&self) -> bool {
+        matches!(self, Self::Cell { cause, .. } if *cause == time::Error::DateOrder.to_string())
+    }
 }
 
 /// Whether a spreadsheet would run this text, once any apostrophes before it are gone.

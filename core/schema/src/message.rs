@@ -219,7 +219,7 @@ impl MessageEncoder {
                     _ => double(field::reading::VALUE, real.unwrap_or_default(), out),
                 }
             });
-            if real.is_some() && !parts.is_misfit(n) {
+            if real.is_some() && !parts.overflows_its_message(n) {
                 slots[n] = Slot::Double { end: out.len(), omitted_if_zero: false };
             }
         }

@@ -1,9 +1,9 @@
 //! Sorts a sample's readings into Intel's messages and the rest.
 
-use emberwire_core::{Absence, Value};
+use emberwire_core::{Absence, Metric, Value};
 
 use crate::pb::{self, v1};
-use crate::{MetricInfo, Sample};
+use crate::sample::{MetricInfo, Sample};
 
 /// What `DeviceTemperature` shows for a sensor that cannot be read.
 const NO_TEMPERATURE: f64 = -999.0;
@@ -14,14 +14,14 @@ const NO_TEMPERATURE: f64 = -999.0;
 pub struct SampleParts<'a> {
     /// Present if the device declares a health metric. An unknown flag is true, as upstream's is.
     pub health: Option<pb::DeviceHealth>,
-    /// Present if the device declares one of these temperatures.
+    /// Present if the device declares the global, GPU or memory temperature, or their error.
     pub temperature: Option<pb::DeviceTemperature>,
     /// Present if the device declares its memory size.
     pub memory_amount: Option<pb::DeviceMemoryAmount>,
     sample: &'a Sample,
-    /// Bit `n` is set if the messages above say all that there is to say about metric `n`.
+    /// Bit `n` is set if one of the messages above holds the value of metric `n`.
     covered: u64,
-    /// Bit `n` is set if metric `n` belongs in one of them.
+    /// Bit `n` is set if metric `n` belongs in one of those messages, whether or not its value fits.
     upstream: u64,
 }
 
@@ -32,7 +32,7 @@ impl<'a> SampleParts<'a> {
     }
 
     /// Whether metric `n` is a reading only because its message cannot hold this value.
-    pub(crate) fn is_misfit(&self, n: usize) -> bool {
+    pub(crate) fn overflows_its_message(&self, n: usize) -> bool {
         (self.upstream & !self.covered) & bit(n) != 0
     }
 
@@ -55,7 +55,7 @@ impl Sample {
         let (mut covered, mut upstream) = (0, 0);
         for (n, (metric, value)) in self.readings().enumerate() {
             let real = || value.to_f64(metric.decimals);
-            let count = || whole(value, metric.decimals);
+            let count = || whole_number(value, metric.decimals);
             let flag = || count().filter(|&n| n <= 1).map(|n| n == 1);
             let error = || Some(Some(pb::Error::from_code(count()?.try_into().ok()?)));
             let held = match metric.name.as_str() {
@@ -84,7 +84,8 @@ fn set<T>(field: &mut T, value: Option<T>) -> bool {
     value.map(|value| *field = value).is_some()
 }
 
-fn whole(value: Value, decimals: u8) -> Option<u64> {
+/// The value as a count, if it is a whole number that is not negative.
+fn whole_number(value: Value, decimals: u8) -> Option<u64> {
     if let (Value::Scaled(count), 0) = (value, decimals) {
         return count.try_into().ok();
     }
@@ -131,8 +132,7 @@ impl From<Absence> for v1::Absence {
 impl MetricInfo {
     /// The unit that a `Reading` states: none for a standard metric, whose name ends in it.
     pub fn stated_unit(&self) -> &str {
-        let standard =
-            || crate::Metric::standard(&self.name).is_some_and(|m| m.unit() == self.unit);
+        let standard = || Metric::standard(&self.name).is_some_and(|m| m.unit() == self.unit);
         if self.unit.is_empty() || standard() { "" } else { &self.unit }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::Sample;
 use crate::pb::v1;
+use crate::sample::Sample;
 
 /// Milliseconds since 1970-01-01 UTC.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -10,7 +10,7 @@ use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
 
-use crate::UnixMillis;
+use crate::record::UnixMillis;
 
 /// Prints RFC 3339 in UTC, with milliseconds. A time beyond the year 9999 is printed as a count.
 impl fmt::Display for UnixMillis {
@@ -51,7 +51,7 @@ pub enum Error {
     DaylightSaving,
 }
 
-/// What a time's text leaves open.
+/// How to read a time whose text does not state its zone or its date order.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Conventions {
@@ -61,7 +61,7 @@ pub struct Conventions {
     pub date_order: Option<DateOrder>,
 }
 
-/// A time, and what had to be done to get it.
+/// A time, and what was assumed or dropped in reading it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Parsed {
@@ -110,7 +110,7 @@ impl Conventions {
             (1000.., _) => (a, b, c),
             (_, ..1000) => return Err(Error::Unreadable),
             _ if a == b => (c, a, b),
-            _ => match self.date_order.or(evident_order((a, b), separator)) {
+            _ => match self.date_order.or(evident_order(a, b, separator)) {
                 Some(DateOrder::DayFirst) => (c, b, a),
                 Some(DateOrder::MonthFirst) => (c, a, b),
                 None => return Err(Error::DateOrder),
@@ -127,11 +127,12 @@ static RFC_2822: jiff::fmt::rfc2822::DateTimeParser = jiff::fmt::rfc2822::DateTi
 /// The order that this one time proves, if any.
 pub(crate) fn date_order_of(text: &str) -> Option<DateOrder> {
     let ([a, b, _], separator) = date_fields(split_date(text).0)?;
-    evident_order((a, b), separator).filter(|_| a < 1000)
+    evident_order(a, b, separator).filter(|_| a < 1000)
 }
 
-fn evident_order(fields: (i16, i16), separator: char) -> Option<DateOrder> {
-    match fields {
+/// The order that a date's first two fields and its separator allow, if they allow only one.
+fn evident_order(first: i16, second: i16, separator: char) -> Option<DateOrder> {
+    match (first, second) {
         (13.., _) => Some(DateOrder::DayFirst),
         (_, 13..) => Some(DateOrder::MonthFirst),
         // Everyone who writes points between the fields starts with the day.
@@ -151,7 +152,7 @@ fn date_fields(date: &str) -> Option<([i16; 3], char)> {
     fields.next().is_none().then_some((three, separator))
 }
 
-/// Reads `22:40`, `9:40:52,5 PM` or `22:40:52 +0100`. Nothing at all is midnight.
+/// Reads `22:40`, `9:40:52,5 PM` or `22:40:52 +0100`. Empty text is midnight.
 fn time_and_zone(text: &str) -> Option<(Time, Option<TimeZone>)> {
     if text.is_empty() {
         return Some((Time::midnight(), None));
@@ -178,12 +179,14 @@ fn time_and_zone(text: &str) -> Option<(Time, Option<TimeZone>)> {
     if offset.is_empty() {
         return Some((time, Some(TimeZone::UTC)));
     }
+    // jiff reads an offset only as part of a date and time, so it is given an arbitrary one.
     let probe = format!("2000-01-01T00:00{offset}");
     let offset = Pieces::parse(&probe).ok()?.to_numeric_offset()?;
     Some((time, Some(TimeZone::fixed(offset))))
 }
 
-/// The size of the number gives its unit: each covers at least the years 1973 to 2286.
+/// Reads Unix time. The number of digits gives the unit, and each unit covers at least the years
+/// 1973 to 2286. Returns `None` if the text is not a number.
 fn unix_time(text: &str) -> Option<Result<Timestamp, Error>> {
     let (whole, fraction) = text.split_once(['.', ',']).unwrap_or((text, ""));
     if whole.is_empty() || !whole.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit()) {

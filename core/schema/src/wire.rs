@@ -1,4 +1,4 @@
-//! Between owned records and the core's borrowed control records.
+//! Converts between owned records and the core's borrowed control records.
 
 use std::sync::Arc;
 
@@ -6,7 +6,8 @@ use emberwire_core::record::{self as core, EventKind, LossCause, Outcome, Verdic
 use emberwire_core::{Clock, Describe, Description, Metric};
 
 use crate::pb::{self, v1};
-use crate::{Body, Layout, MetricInfo, UnixMillis};
+use crate::record::{Body, UnixMillis};
+use crate::sample::{Layout, MetricInfo};
 
 /// A [`Layout`] as the core's encoder takes it.
 #[derive(Clone, Debug)]
@@ -59,29 +60,30 @@ impl From<v1::Clock> for Clock {
 }
 
 impl Body {
-    /// Lends this as a control record about `time`. Samples and compile entries are none.
+    /// Calls `visit` with this body as a control record about `time`. Returns `None` for a sample
+    /// or a compile entry, which are not control records.
     pub fn with_control<T>(
         &self,
         time: UnixMillis,
-        take: impl FnOnce(&core::Record<'_>) -> T,
+        visit: impl FnOnce(&core::Record<'_>) -> T,
     ) -> Option<T> {
         match self {
             Self::Sample(_) | Self::Compilation(_) => None,
-            Self::Inventory(inventory) => Some(lend_inventory(inventory, take)),
-            Self::Inference { device, result } => Some(lend_inference(device, result, take)),
+            Self::Inventory(inventory) => Some(borrow_inventory(inventory, visit)),
+            Self::Inference { device, result } => Some(borrow_inference(device, result, visit)),
             Self::Event { device, event } => {
-                let mut lent =
+                let mut borrowed =
                     core::Event::new(EventKind(event.kind as u8), &event.name, &event.message);
-                (lent.device, lent.defmt) = (device, &event.defmt);
-                Some(take(&core::Record::Event(lent)))
+                (borrowed.device, borrowed.defmt) = (device, &event.defmt);
+                Some(visit(&core::Record::Event(borrowed)))
             }
             Self::Loss { device, loss } => {
-                let mut lent = core::Loss::default();
-                (lent.device, lent.detail) = (device, &loss.detail);
-                (lent.cause, lent.records) = (LossCause(loss.cause as u8), loss.records);
-                lent.span =
+                let mut borrowed = core::Loss::default();
+                (borrowed.device, borrowed.detail) = (device, &loss.detail);
+                (borrowed.cause, borrowed.records) = (LossCause(loss.cause as u8), loss.records);
+                borrowed.span =
                     loss.since.map(|since| time.0.saturating_sub(UnixMillis::from(since).0));
-                Some(take(&core::Record::Loss(lent)))
+                Some(visit(&core::Record::Loss(borrowed)))
             }
         }
     }
@@ -89,9 +91,9 @@ impl Body {
     /// The owned form of a control record about `time`, unless its kind is newer than this crate.
     pub fn from_control(record: &core::Record<'_>, time: UnixMillis) -> Option<Self> {
         Some(match *record {
-            core::Record::Inventory(ref inventory) => Self::Inventory(own_inventory(inventory)),
+            core::Record::Inventory(ref inventory) => Self::Inventory(owned_inventory(inventory)),
             core::Record::Inference(ref result) => {
-                Self::Inference { device: result.device.into(), result: own_inference(result) }
+                Self::Inference { device: result.device.into(), result: owned_inference(result) }
             }
             core::Record::Event(core::Event { kind, device, name, message, defmt, .. }) => {
                 let (name, message) = (name.into(), message.into());
@@ -109,37 +111,40 @@ impl Body {
     }
 }
 
-fn lend_error(error: &Option<pb::Error>) -> Outcome<'_> {
+fn borrow_error(error: &Option<pb::Error>) -> Outcome<'_> {
     error.as_ref().map(|error| (error.errorcode, error.description.as_str()))
 }
 
-fn own_error(outcome: Outcome<'_>) -> Option<pb::Error> {
+fn owned_error(outcome: Outcome<'_>) -> Option<pb::Error> {
     outcome.map(|(errorcode, description)| pb::Error { description: description.into(), errorcode })
 }
 
-fn lend_device(device: &v1::Device) -> core::DeviceInfo<'_> {
-    let mut lent = core::DeviceInfo::default();
-    (lent.address, lent.name, lent.index) = (&device.address, &device.name, device.index);
-    lent.memory =
-        device.memory_amount.as_ref().map(|amount| (amount.memory_size, lend_error(&amount.error)));
-    lent
+fn borrow_device(device: &v1::Device) -> core::DeviceInfo<'_> {
+    let mut borrowed = core::DeviceInfo::default();
+    (borrowed.address, borrowed.name, borrowed.index) =
+        (&device.address, &device.name, device.index);
+    borrowed.memory = device
+        .memory_amount
+        .as_ref()
+        .map(|amount| (amount.memory_size, borrow_error(&amount.error)));
+    borrowed
 }
 
-fn lend_inventory<T>(inventory: &v1::Inventory, take: impl FnOnce(&core::Record<'_>) -> T) -> T {
+fn borrow_inventory<T>(inventory: &v1::Inventory, visit: impl FnOnce(&core::Record<'_>) -> T) -> T {
     let versions =
         inventory.versions.iter().map(|version| (&*version.component, &*version.version));
     let versions: Vec<_> = versions.collect();
-    let devices: Vec<_> = inventory.devices.iter().map(lend_device).collect();
-    let mut lent = core::Inventory::default();
-    (lent.versions, lent.devices) = (versions[..].into(), devices[..].into());
-    lent.indices = inventory
+    let devices: Vec<_> = inventory.devices.iter().map(borrow_device).collect();
+    let mut borrowed = core::Inventory::default();
+    (borrowed.versions, borrowed.devices) = (versions[..].into(), devices[..].into());
+    borrowed.indices = inventory
         .indices
         .as_ref()
-        .map(|reply| (reply.indices[..].into(), lend_error(&reply.error)));
-    take(&core::Record::Inventory(lent))
+        .map(|reply| (reply.indices[..].into(), borrow_error(&reply.error)));
+    visit(&core::Record::Inventory(borrowed))
 }
 
-fn own_inventory(inventory: &core::Inventory<'_>) -> v1::Inventory {
+fn owned_inventory(inventory: &core::Inventory<'_>) -> v1::Inventory {
     let version = |(component, version): (&str, &str)| v1::Version {
         component: component.into(),
         version: version.into(),
@@ -150,7 +155,7 @@ fn own_inventory(inventory: &core::Inventory<'_>) -> v1::Inventory {
         index: device.index,
         memory_amount: device.memory.map(|(memory_size, error)| pb::DeviceMemoryAmount {
             memory_size,
-            error: own_error(error),
+            error: owned_error(error),
         }),
     };
     v1::Inventory {
@@ -158,33 +163,34 @@ fn own_inventory(inventory: &core::Inventory<'_>) -> v1::Inventory {
         devices: inventory.devices.iter().map(device).collect(),
         indices: inventory.indices.map(|(indices, error)| pb::DeviceIndices {
             indices: indices.iter().collect(),
-            error: own_error(error),
+            error: owned_error(error),
         }),
     }
 }
 
-fn lend_operator(operator: &v1::OperatorTime) -> core::Operator<'_> {
-    let mut lent = core::Operator::default();
-    (lent.name, lent.calls, lent.nanos) = (&operator.name, operator.calls, operator.total_ns);
-    lent
+fn borrow_operator(operator: &v1::OperatorTime) -> core::Operator<'_> {
+    let mut borrowed = core::Operator::default();
+    (borrowed.name, borrowed.calls, borrowed.nanos) =
+        (&operator.name, operator.calls, operator.total_ns);
+    borrowed
 }
 
-fn lend_inference<T>(
+fn borrow_inference<T>(
     device: &str,
     result: &v1::Inference,
-    take: impl FnOnce(&core::Record<'_>) -> T,
+    visit: impl FnOnce(&core::Record<'_>) -> T,
 ) -> T {
-    let operators: Vec<_> = result.operators.iter().map(lend_operator).collect();
-    let mut lent = core::Inference::default();
-    (lent.device, lent.model, lent.runs) = (device, &result.model, result.runs);
-    lent.latency =
+    let operators: Vec<_> = result.operators.iter().map(borrow_operator).collect();
+    let mut borrowed = core::Inference::default();
+    (borrowed.device, borrowed.model, borrowed.runs) = (device, &result.model, result.runs);
+    borrowed.latency =
         result.latency.map(|all| [all.min_ns, all.p50_ns, all.p90_ns, all.p99_ns, all.max_ns]);
-    lent.operators = operators[..].into();
-    (lent.verdict, lent.max_error) = (Verdict(result.verdict as u8), result.max_error);
-    take(&core::Record::Inference(lent))
+    borrowed.operators = operators[..].into();
+    (borrowed.verdict, borrowed.max_error) = (Verdict(result.verdict as u8), result.max_error);
+    visit(&core::Record::Inference(borrowed))
 }
 
-fn own_inference(result: &core::Inference<'_>) -> v1::Inference {
+fn owned_inference(result: &core::Inference<'_>) -> v1::Inference {
     let latency = |[min_ns, p50_ns, p90_ns, p99_ns, max_ns]: [u64; 5]| v1::Latency {
         min_ns,
         p50_ns,

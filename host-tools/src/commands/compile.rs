@@ -17,7 +17,7 @@ use report::Report;
 use serde::Serialize;
 use summary::Summary;
 
-use crate::compiles::group::{Compile, Grouper};
+use crate::compiles::group::{Compile, CompileGrouper};
 use crate::format::json::write_json;
 use crate::input::filter::parse_time;
 use crate::input::{self, Input};
@@ -53,7 +53,7 @@ pub(crate) struct ReportArgs {
     #[arg(value_hint = ValueHint::AnyPath)]
     source: String,
     #[command(flatten)]
-    view: View,
+    view: ReportFormat,
     #[command(flatten)]
     input: input::Options,
 }
@@ -70,7 +70,7 @@ pub(crate) struct DiffArgs {
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_above: Option<f64>,
     #[command(flatten)]
-    view: View,
+    view: ReportFormat,
     #[command(flatten)]
     sides: Sides,
     #[command(flatten)]
@@ -78,7 +78,7 @@ pub(crate) struct DiffArgs {
 }
 
 #[derive(clap::Args)]
-struct View {
+struct ReportFormat {
     /// How to print the result
     #[arg(long, default_value = "table")]
     format: Format,
@@ -149,7 +149,7 @@ fn diff(args: &DiffArgs) -> Result<()> {
     if args.new.is_none() && (old_node, old_since, old_until) == (new_node, new_since, new_until) {
         bail!(Usage("name a NEW source, or a node or a period for each side".into()));
     }
-    // These did not do the work that is being compared.
+    // Cache hits and failed compiles did not do the work that is being compared.
     let timed = |compile: &Compile| !compile.cache_hit && !compile.failed;
     let old = summarise(&args.old, &narrowed(old_node, *old_since, *old_until), timed);
     let (old, input) = old.context("the old side")?;
@@ -174,7 +174,7 @@ fn summarise(
     keep: impl Fn(&Compile) -> bool,
 ) -> Result<(Summary, Input)> {
     let mut input = Input::open(source, options)?;
-    let (mut grouper, mut summary) = (Grouper::default(), Summary::default());
+    let (mut grouper, mut summary) = (CompileGrouper::default(), Summary::default());
     input.for_each(|record| {
         grouper.push(&record).into_iter().filter(&keep).for_each(|compile| summary.add(compile));
         Ok(())
@@ -205,6 +205,6 @@ fn time(seconds: f64) -> String {
 }
 
 /// Says how many rows a table has left out.
-fn more(f: &mut fmt::Formatter<'_>, rows: usize, shown: usize) -> fmt::Result {
+fn write_rows_left_out(f: &mut fmt::Formatter<'_>, rows: usize, shown: usize) -> fmt::Result {
     if rows > shown { writeln!(f, "… and {} more", rows - shown) } else { Ok(()) }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use clap::{ValueEnum, ValueHint};
 
-use crate::console::Diversion;
+use crate::console::Muted;
 use crate::format::Sink;
 use crate::format::csv::Csv;
 use crate::format::json::Json;
@@ -80,7 +80,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         Format::Text => Box::new(Text::new(out, only)),
         Format::Proto => Box::new(Proto::new(out, only)),
         Format::Csv if input.is_repeatable() => {
-            Box::new(surveyed_csv(out, &args.source, &options)?)
+            Box::new(csv_with_all_columns(out, &args.source, &options)?)
         }
         Format::Csv => Box::new(Csv::new(out)),
     };
@@ -109,12 +109,16 @@ fn copy(input: &mut Input, sink: &mut dyn Sink) -> Result<()> {
 }
 
 /// Reads the source once just for its columns.
-fn surveyed_csv<W: Write>(out: W, source: &str, options: &input::Options) -> Result<Csv<W>> {
+fn csv_with_all_columns<W: Write>(
+    out: W,
+    source: &str,
+    options: &input::Options,
+) -> Result<Csv<W>> {
     let mut csv = Csv::new(out);
     let mut options = options.clone();
     options.filter.kinds = vec![KindArg::Sample];
-    // The second reading has the same things to say, and fails at the same place.
-    let _quiet = Diversion::begin();
+    // The second reading gives the same messages and the same error, so this one stays silent.
+    let _quiet = Muted::begin();
     let _ = Input::open(source, &options)?.for_each(|record| csv.declare(&record));
     Ok(csv)
 }

@@ -8,7 +8,7 @@ use clap::ValueHint;
 use emberwire_host::{CaptureWriter, EncodeOptions, Keys};
 use emberwire_schema::csv::UNNAMED_NODE;
 
-use crate::console::{Progress, say};
+use crate::console::{ProgressDisplay, say};
 use crate::import::Import;
 use crate::import::csv_args::CsvArgs;
 use crate::import::detect::ImportFormat;
@@ -91,7 +91,7 @@ fn encode_options(args: &Args) -> Result<EncodeOptions> {
 
 /// Returns the number of records.
 fn copy(import: &mut Import, input: &str, mut capture: CaptureWriter<impl Write>) -> Result<u64> {
-    let (mut progress, mut records) = (Progress::new(), 0u64);
+    let (mut bar, mut records) = (ProgressDisplay::new(), 0u64);
     while let Some(record) = import.next().with_context(|| cannot_read(input))? {
         ensure!(!stop::requested(), Interrupted);
         records += 1;
@@ -102,9 +102,9 @@ fn copy(import: &mut Import, input: &str, mut capture: CaptureWriter<impl Write>
             (result, _) => result?,
         }
         if (import.line().is_none() || records.is_multiple_of(1024))
-            && let Some((done, total)) = import.progress()
+            && let Some(progress) = import.progress()
         {
-            progress.set(done, total);
+            bar.set(progress);
         }
     }
     capture.finish()?;

@@ -14,7 +14,7 @@ use totals::Totals;
 
 use crate::console::say;
 use crate::input;
-use crate::input::frames::Frames;
+use crate::input::frames::FrameSource;
 use crate::stop::{self, Interrupted};
 use crate::{output, units};
 
@@ -48,7 +48,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Result<()> {
     let (key_file, insecure) = (args.key_file.clone(), args.insecure);
     let options = input::Options { key_file, insecure, frames: true, ..Default::default() };
-    let mut source = stop::uncaught(|| Frames::open(&args.source, &options))?;
+    let mut source = stop::uncaught(|| FrameSource::open(&args.source, &options))?;
     let is_udp = |link: Link| matches!(link.endpoint, Endpoint::Udp(_));
     let mut totals = Totals::new(args.source.parse().is_ok_and(is_udp));
     let mut out = output::stdout();
@@ -71,14 +71,14 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         }
     }
     let gap = if args.summary || totals.is_empty() { "" } else { "\n" };
-    write!(out, "{gap}{}", totals.table(source.progress().map(|(_, size)| size)))?;
+    write!(out, "{gap}{}", totals.table(source.progress().map(|progress| progress.total)))?;
     out.flush()?;
 
     let name = input::describe(&args.source);
     if let repeats @ 1.. = source.duplicates() {
         say!("{name}: {} had been seen before", units::count(repeats, "frame"));
     }
-    input::report_trouble(name, &source.trouble(), args.strict)
+    input::report_problems(name, &source.problems(), args.strict)
 }
 
 /// Writes a frame's line, and the titles before the first. Lines come live, so widths are fixed.

@@ -2,8 +2,8 @@
 
 mod detail;
 mod fleet;
+mod history;
 mod overview;
-mod series;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -22,7 +22,7 @@ use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
 use view::View;
 
-use crate::console::Diversion;
+use crate::console::{Muted, Progress};
 use crate::input::{self, Input, Next};
 use crate::lock::lock;
 use crate::table::Table;
@@ -53,13 +53,13 @@ pub(crate) struct Args {
     input: input::Options,
 }
 
-struct Shared {
+struct Dashboard {
     fleet: Mutex<Fleet>,
     /// How much of a long source has been read, in percent.
-    loaded: AtomicU64,
+    percent_read: AtomicU64,
 }
 
-impl Shared {
+impl Dashboard {
     fn fleet(&self) -> MutexGuard<'_, Fleet> {
         let mut fleet = lock(&self.fleet);
         if fleet.live {
@@ -75,7 +75,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     // A store is measured against the clock, and anything else that has an end against its end.
     let by_arrival = args.source.contains("://") || (input.is_live() && !input.is_store() && !once);
     let fleet = Mutex::new(Fleet::new(by_arrival || input.is_store(), args.stale_after));
-    let shared = Arc::new(Shared { fleet, loaded: AtomicU64::new(100) });
+    let shared = Arc::new(Dashboard { fleet, percent_read: AtomicU64::new(100) });
     if once {
         read(input, &shared, by_arrival)?;
         let mut out = output::stdout();
@@ -92,12 +92,13 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 }
 
 /// Feeds the fleet. With `by_arrival`, a node is heard when its record comes, whatever its clock says.
-fn read(mut input: Input, shared: &Shared, by_arrival: bool) -> Result<()> {
+fn read(mut input: Input, shared: &Dashboard, by_arrival: bool) -> Result<()> {
     for step in 0u64.. {
         let next = input.next()?;
         if step.is_multiple_of(4096) || !matches!(next, Next::Record(_)) {
-            let percent = input.progress().map_or(100, |(done, total)| done * 100 / total.max(1));
-            shared.loaded.store(percent, Ordering::Relaxed);
+            let percent =
+                input.progress().map_or(100, |Progress { done, total }| done * 100 / total.max(1));
+            shared.percent_read.store(percent, Ordering::Relaxed);
         }
         match next {
             Next::Record(record) => {
@@ -114,12 +115,12 @@ fn read(mut input: Input, shared: &Shared, by_arrival: bool) -> Result<()> {
             Next::End => break,
         }
     }
-    shared.loaded.store(100, Ordering::Relaxed);
+    shared.percent_read.store(100, Ordering::Relaxed);
     input.finish()
 }
 
 fn table(fleet: &Fleet) -> Table {
-    let mut table = Table::new(overview::COLUMNS.map(|(title, _)| title));
+    let mut table = Table::new(overview::COLUMNS.map(|column| column.title));
     for (name, node) in fleet.ranked() {
         table.row(overview::cells(fleet, name, node));
     }
@@ -129,22 +130,22 @@ fn table(fleet: &Fleet) -> Table {
 /// The terminal in full-screen mode. Dropping it restores the terminal, as a panic does.
 struct Screen {
     terminal: DefaultTerminal,
-    messages: Diversion,
+    messages: Muted,
 }
 
 impl Screen {
     fn open() -> io::Result<Self> {
         let terminal = ratatui::try_init().inspect_err(|_| drop(ratatui::try_restore()))?;
-        Ok(Self { terminal, messages: Diversion::begin() })
+        Ok(Self { terminal, messages: Muted::begin() })
     }
 
-    fn show(&mut self, shared: &Shared, reader: JoinHandle<Result<()>>) -> Result<()> {
+    fn show(&mut self, shared: &Dashboard, reader: JoinHandle<Result<()>>) -> Result<()> {
         let (mut view, mut reader) = (View::default(), Some(reader));
         while !stop::requested() {
             if let Some(reader) = reader.take_if(|reader| reader.is_finished()) {
                 reader.join().map_err(|_| anyhow!("the reader has stopped"))??;
             }
-            let status = match shared.loaded.load(Ordering::Relaxed) {
+            let status = match shared.percent_read.load(Ordering::Relaxed) {
                 percent @ ..100 => format!("reading, {percent}%"),
                 _ => self.messages.latest().replacen("emberwire: ", "", 1),
             };

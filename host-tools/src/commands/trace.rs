@@ -13,9 +13,9 @@ use clap::ValueHint;
 use emberwire_schema::pb::v1::{self, event::Kind};
 use emberwire_schema::{Body, Record, UnixMillis};
 use serde_json::json;
-use writer::{Micros, Writer};
+use writer::{Micros, TraceWriter};
 
-use crate::compiles::group::Grouper;
+use crate::compiles::group::CompileGrouper;
 use crate::console::say;
 use crate::format::text::{describe_event, describe_loss};
 use crate::input::{self, Input};
@@ -59,11 +59,21 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 }
 
 struct Timeline<W> {
-    writer: Writer<W>,
-    grouper: Grouper,
-    /// By node and track name: when the alert was raised, and its message.
-    raised: BTreeMap<(Arc<str>, String), (Micros, String)>,
+    writer: TraceWriter<W>,
+    grouper: CompileGrouper,
+    raised: BTreeMap<AlertTrack, RaisedAlert>,
     latest: Micros,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct AlertTrack {
+    node: Arc<str>,
+    name: String,
+}
+
+struct RaisedAlert {
+    start: Micros,
+    message: String,
 }
 
 fn micros(time: UnixMillis) -> Micros {
@@ -72,10 +82,10 @@ fn micros(time: UnixMillis) -> Micros {
 
 impl<W: Write> Timeline<W> {
     fn new(out: W) -> Result<Self> {
-        let writer = Writer::new(out)?;
+        let writer = TraceWriter::new(out)?;
         Ok(Self {
             writer,
-            grouper: Grouper::default(),
+            grouper: CompileGrouper::default(),
             raised: BTreeMap::new(),
             latest: Micros::MIN,
         })
@@ -136,10 +146,12 @@ impl<W: Write> Timeline<W> {
             &describe_event(event),
             &json!({"device": device}),
         )?;
-        let key = (node.clone(), format!("alert {} {device}", event.name));
+        let key = AlertTrack { node: node.clone(), name: format!("alert {} {device}", event.name) };
         match event.kind() {
             Kind::AlertRaised if self.raised.len() < MAX_RAISED => {
-                self.raised.entry(key).or_insert_with(|| (at, event.message.clone()));
+                self.raised
+                    .entry(key)
+                    .or_insert_with(|| RaisedAlert { start: at, message: event.message.clone() });
                 Ok(())
             }
             Kind::AlertCleared => self.close_alert(&key, at),
@@ -147,10 +159,10 @@ impl<W: Write> Timeline<W> {
         }
     }
 
-    fn close_alert(&mut self, key: &(Arc<str>, String), end: Micros) -> Result<()> {
-        let Some((start, message)) = self.raised.remove(key) else { return Ok(()) };
-        let track = self.writer.free_track(&key.0, &key.1, &(start..end))?;
-        self.writer.slice(track, start..end, "alert", &key.1, &json!({"message": message}))
+    fn close_alert(&mut self, key: &AlertTrack, end: Micros) -> Result<()> {
+        let Some(RaisedAlert { start, message }) = self.raised.remove(key) else { return Ok(()) };
+        let track = self.writer.free_track(&key.node, &key.name, &(start..end))?;
+        self.writer.slice(track, start..end, "alert", &key.name, &json!({"message": message}))
     }
 
     /// Returns the number of events.

@@ -12,18 +12,19 @@ use prost::Message;
 use super::passes::{self, Pass};
 use crate::console::say_once;
 
-/// Compiles, and their passes, that may wait for further stages. Beyond either, the oldest is done.
+/// The most compiles, and the most passes in them, that may wait for further stages. Beyond either
+/// limit, the oldest compile counts as finished.
 const MAX_OPEN: usize = 1024;
 const MAX_OPEN_PASSES: usize = 200_000;
 /// Longest module name that is kept, in characters.
 const MAX_NAME: usize = 256;
-/// Ten years, in milliseconds.
+/// An entry's own time is not used if it is this far from its record's: ten years, in milliseconds.
 const MAX_CLOCK_ERROR: u64 = 3650 * 86_400_000;
 
 #[derive(Debug)]
 pub(crate) struct StageRun {
     pub stage: Stage,
-    /// Nanoseconds since 1970.
+    /// When the stage ended, in nanoseconds since 1970.
     pub end: i128,
     pub nanos: u64,
     pub passes: Vec<Pass>,
@@ -39,8 +40,15 @@ pub(crate) struct Compile {
     pub tvm: bool,
     pub cache_hit: bool,
     pub failed: bool,
-    /// Module ids, and the job that they belong to.
-    identity: (Vec<u64>, Option<String>, Option<i64>),
+    identity: CompileId,
+}
+
+/// Tells compiles of one module on one node apart. Module ids restart in each process.
+#[derive(Debug, PartialEq)]
+struct CompileId {
+    module_ids: Vec<u64>,
+    job: Option<String>,
+    process_id: Option<i64>,
 }
 
 impl Compile {
@@ -62,7 +70,11 @@ impl Compile {
                 "" => "(unnamed)".into(),
                 name => name.chars().take(MAX_NAME).collect(),
             },
-            identity: (entry.module_ids, job.name, job.process_id),
+            identity: CompileId {
+                module_ids: entry.module_ids,
+                job: job.name,
+                process_id: job.process_id,
+            },
             stages: vec![StageRun {
                 stage,
                 end: i128::from(own.seconds) * 1_000_000_000 + i128::from(own.nanos),
@@ -110,12 +122,12 @@ impl Compile {
 
 /// Takes records, and returns each compile once it is whole.
 #[derive(Default)]
-pub(crate) struct Grouper {
+pub(crate) struct CompileGrouper {
     open: VecDeque<Compile>,
     passes: usize,
 }
 
-impl Grouper {
+impl CompileGrouper {
     /// Returns the compiles that `record` completes, or that can wait no longer.
     pub fn push(&mut self, record: &Record) -> Vec<Compile> {
         let Body::Compilation(bytes) = &record.body else { return Vec::new() };

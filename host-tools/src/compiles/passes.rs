@@ -6,7 +6,7 @@ use emberwire_schema::pb::xla::PassMetrics;
 use emberwire_schema::xla::key;
 
 /// The record with which XLA's GPU compiler opens each pipeline, and each repeat of one.
-pub(crate) const MARKER: &str = "pipeline-start";
+pub(crate) const PIPELINE_START: &str = "pipeline-start";
 
 /// Pipelines of XLA's CPU compiler, which has no markers.
 const UNMARKED_PIPELINES: [&str; 4] = [
@@ -88,14 +88,14 @@ fn children(passes: &[Pass]) -> usize {
     let [outer, rest @ ..] = passes else { return 0 };
     let rest = &rest[..rest.len().min(MAX_GUESSED_CHILDREN)];
     let name = |n: usize| rest.get(n).map(|pass| pass.name.as_str());
-    let marked = name(0) == Some(MARKER) && outer.name != MARKER;
+    let marked = name(0) == Some(PIPELINE_START) && outer.name != PIPELINE_START;
     if !(marked || UNMARKED_PIPELINES.contains(&&*outer.name)) {
         return 0;
     }
     let (mut count, mut left) = (0, outer.nanos);
     while let Some(child) = rest.get(count).filter(|child| child.nanos <= left) {
         // A pipeline that runs to a fixed point starts again with the same pass.
-        if child.name == MARKER && name(count + 1) != name(1) {
+        if child.name == PIPELINE_START && name(count + 1) != name(1) {
             break;
         }
         left -= child.nanos;

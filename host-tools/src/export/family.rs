@@ -1,5 +1,6 @@
 //! Every metric that is exported. Hardware names follow OpenTelemetry's conventions.
 
+/// The series that share a metric name.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Family {
     pub name: &'static str,

@@ -4,7 +4,7 @@ use emberwire_schema::pb::v1::{event::Kind, inference::Verdict};
 use emberwire_schema::{Body, MetricInfo, Record};
 
 use super::family::{self, Family};
-use crate::compiles::head::Head;
+use crate::compiles::outline::Outline;
 
 /// Longest label value, in characters. Servers refuse long ones, and each costs memory.
 const MAX_LABEL: usize = 128;
@@ -41,7 +41,7 @@ impl Subject {
             {
                 Self::Alert { device, name: label_value(&event.name).into() }
             }
-            Body::Compilation(entry) => Self::Stage(Head::of(entry)?.stage().into()),
+            Body::Compilation(entry) => Self::Stage(Outline::of(entry)?.stage().into()),
             _ => return None,
         })
     }
@@ -51,7 +51,7 @@ impl Subject {
 pub(super) fn strip_unused(record: &Record) -> Record {
     let mut body = match &record.body {
         Body::Compilation(entry) => {
-            Body::Compilation(Head::of(entry).unwrap_or_default().stage_alone())
+            Body::Compilation(Outline::of(entry).unwrap_or_default().encode_stage_only())
         }
         other => other.clone(),
     };
@@ -110,9 +110,9 @@ pub(super) fn each(record: &Record, mut emit: impl FnMut(&'static Family, &Label
             emit(family::ALERT, &labels, (event.kind() == Kind::AlertRaised).into());
         }
         Body::Compilation(entry) => {
-            if let Some(head) = Head::of(entry) {
-                let labels = [node, ("stage", head.stage().as_str_name())];
-                emit(family::COMPILE_DURATION, &labels, head.nanos() / 1e9);
+            if let Some(outline) = Outline::of(entry) {
+                let labels = [node, ("stage", outline.stage().as_str_name())];
+                emit(family::COMPILE_DURATION, &labels, outline.nanos() / 1e9);
             }
         }
         _ => {}

@@ -5,7 +5,7 @@ use emberwire_schema::csv;
 use emberwire_schema::time::DateOrder;
 use jiff::tz::TimeZone;
 
-/// What a CSV's times leave open.
+/// How to read times that state no zone or date order.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "CSV input")]
 pub(crate) struct CsvArgs {

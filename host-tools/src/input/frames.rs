@@ -7,21 +7,21 @@ use emberwire_collector::Source;
 use emberwire_host::{Keys, Link, Notice, ReadEvent, SourceOptions};
 
 use super::{Next, Options};
-use crate::console::{self, say};
+use crate::console::{self, Progress, say};
 use crate::usage::Usage;
 use crate::{loopback, units, wording};
 
 /// How long a quiet source keeps its caller from flushing, or from seeing a signal.
 const POLL: Duration = Duration::from_millis(100);
 
-pub(crate) struct Frames {
+pub(crate) struct FrameSource {
     source: Source,
     /// Notices are held back while a file has given no record. If it never gives one, it ends in
     /// an error that would repeat them.
     held: Option<Vec<Notice>>,
 }
 
-impl Frames {
+impl FrameSource {
     pub fn open(name: &str, given: &Options) -> Result<Self> {
         let link: Link = name.parse().map_err(|error| Usage(format!("{error}")))?;
         loopback::check(&link, given.key_file.is_some(), given.insecure)?;
@@ -77,8 +77,8 @@ impl Frames {
         self.source.is_live() || self.source.progress().is_none()
     }
 
-    pub fn progress(&self) -> Option<(u64, u64)> {
-        self.source.progress()
+    pub fn progress(&self) -> Option<Progress> {
+        self.source.progress().map(|(done, total)| Progress { done, total })
     }
 
     /// Frames that had been seen before.
@@ -87,7 +87,7 @@ impl Frames {
     }
 
     /// What was skipped and what is missing, in words.
-    pub fn trouble(&self) -> Vec<String> {
+    pub fn problems(&self) -> Vec<String> {
         let stats = self.source.stats();
         // Only a catalog shows that its key is missing. The frames behind it just fail their check.
         let (damaged, locked) = match stats.wrong_key {

@@ -3,7 +3,7 @@
 use emberwire_core::Metric;
 
 use super::lines::Splitter;
-use crate::MetricInfo;
+use crate::sample::MetricInfo;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Column {
@@ -11,8 +11,8 @@ pub(super) enum Column {
     Device,
     Node,
     Standard(MetricInfo),
-    Own(MetricInfo),
-    /// It has no name, or holds remarks.
+    Custom(MetricInfo),
+    /// The column has no name, or holds text.
     Ignored,
 }
 
@@ -28,19 +28,20 @@ const TIME_NAMES: [&str; 6] =
 impl Header {
     /// The header that `line` is, if it has a time column and another that is known.
     ///
-    /// With `lenient`, any second column will do: a title may hold the word "time" too.
+    /// With `lenient`, any second column will do. That is tried last, since a title above the
+    /// header may hold the word "time" too.
     pub fn find(line: &str, lenient: bool) -> Option<Self> {
         let separators = b",;\t|".iter().filter(|separator| line.as_bytes().contains(separator));
         separators.copied().find_map(|separator| {
             let mut splitter = Splitter::new(separator);
             let names = splitter.cells(line);
             let columns: Vec<_> = names.iter().map(|name| column(name)).collect();
-            let telling = |column: &Column| match column {
+            let is_known = |column: &Column| match column {
                 Column::Device | Column::Node | Column::Standard(_) => true,
-                Column::Own(_) => lenient,
+                Column::Custom(_) => lenient,
                 Column::Time | Column::Ignored => false,
             };
-            let found = columns.contains(&Column::Time) && columns.iter().any(telling);
+            let found = columns.contains(&Column::Time) && columns.iter().any(is_known);
             found.then_some(Self { splitter, names, columns })
         })
     }
@@ -54,7 +55,7 @@ impl Header {
     }
 }
 
-/// Whether a row with this in its time column is a header instead.
+/// Whether the cell is a name of the time column, which makes its row a header.
 pub(super) fn names_time(cell: &str) -> bool {
     cell.starts_with(char::is_alphabetic) && column(cell) == Column::Time
 }
@@ -70,7 +71,7 @@ fn column(name: &str) -> Column {
         plain if TIME_NAMES.contains(&plain) => Column::Time,
         plain => match Metric::standard(plain) {
             Some(metric) => Column::Standard(metric.into()),
-            None => Column::Own(Metric::custom(name, "", 3).into()),
+            None => Column::Custom(Metric::custom(name, "", 3).into()),
         },
     }
 }

@@ -8,10 +8,13 @@ use emberwire_core::{MAX_METRICS, Metric, Value};
 
 use super::header::{Column, Header, names_time};
 use super::lines::{Line, Lines};
-use super::number::{self, Mark};
+use super::note::{Note, UNNAMED_DEVICE};
+use super::number::{self, DecimalMark, NumberError};
 use super::{Error, Options};
 use crate::pb::v1::Clock;
-use crate::{Body, Layout, MetricInfo, Record, Sample, UnixMillis, time};
+use crate::record::{Body, Record, UnixMillis};
+use crate::sample::{Layout, MetricInfo, Sample};
+use crate::time;
 
 /// Lines that may stand above the header.
 const MAX_PREAMBLE: usize = 100;
@@ -19,7 +22,8 @@ const MAX_PREAMBLE: usize = 100;
 const LOOK_AHEAD: usize = 256;
 /// Layouts that are kept for reuse.
 const MAX_LAYOUTS: usize = 4096;
-const UNNAMED_DEVICE: &str = "device0";
+/// The most notes that are kept.
+const MAX_NOTES: usize = 64;
 
 /// An iterator over a sample CSV's rows, in constant memory. It ends after its first error.
 ///
@@ -27,15 +31,17 @@ const UNNAMED_DEVICE: &str = "device0";
 /// that is no standard metric is the sender's own.
 pub struct Reader<R: Read> {
     lines: Lines<R>,
-    /// An error waits here too, until the rows before it have been returned.
+    /// Rows that have been read ahead. An error waits here until the rows before it are returned.
     ahead: VecDeque<Result<Line, Error>>,
     header: Header,
     /// The metrics' columns. Standard metrics come first, in their own order, whatever the file's.
     order: Vec<usize>,
-    mark: Mark,
+    mark: DecimalMark,
     options: Options,
     layouts: HashMap<String, Arc<Layout>>,
-    notes: Vec<String>,
+    notes: Vec<Note>,
+    /// The same notes in words.
+    worded_notes: Vec<String>,
     line: u64,
     failed: bool,
 }
@@ -60,19 +66,25 @@ impl<R: Read> Reader<R> {
             lines,
             header,
             order: Vec::new(),
-            mark: Mark::Customary('.'),
+            mark: DecimalMark::Assumed('.'),
             options,
             layouts: HashMap::new(),
             notes: Vec::new(),
+            worded_notes: Vec::new(),
             failed: false,
         };
-        reader.survey()?;
+        reader.look_ahead()?;
         Ok(reader)
     }
 
     /// What was assumed or left out so far, each said once. Show these to the user.
-    pub fn notes(&self) -> &[String] {
+    pub fn typed_notes(&self) -> &[Note] {
         &self.notes
+    }
+
+    /// The [`typed_notes`](Self::typed_notes) in words.
+    pub fn notes(&self) -> &[String] {
+        &self.worded_notes
     }
 
     /// The line of the row that was returned last.
@@ -80,9 +92,10 @@ impl<R: Read> Reader<R> {
         self.line
     }
 
-    fn note(&mut self, note: &str) {
-        if self.notes.len() < 64 && !self.notes.iter().any(|known| known == note) {
-            self.notes.push(note.into());
+    fn note(&mut self, note: Note) {
+        if self.notes.len() < MAX_NOTES && !self.notes.contains(&note) {
+            self.worded_notes.push(note.to_string());
+            self.notes.push(note);
         }
     }
 
@@ -90,8 +103,9 @@ impl<R: Read> Reader<R> {
         Err(Error::Line { line: self.line, cause })
     }
 
-    /// Learns from the rows below a new header what no single cell can tell.
-    fn survey(&mut self) -> Result<(), Error> {
+    /// Reads the rows below a new header, to find the decimal mark, the date order and the columns
+    /// of text. No single cell shows these.
+    fn look_ahead(&mut self) -> Result<(), Error> {
         if let Some(name) = self.header.duplicate() {
             return self.wrong_line(format!("column {name:?} repeats an earlier one"));
         }
@@ -108,8 +122,8 @@ impl<R: Read> Reader<R> {
             .iter()
             .flat_map(|row| row.iter().zip(&self.header.columns))
             .find_map(|(cell, column)| number::proven_mark(cell, metric_of(column)?));
-        let customary = if self.header.splitter.separator == b';' { ',' } else { '.' };
-        self.mark = proven.map_or(Mark::Customary(customary), Mark::Proven);
+        let assumed = if self.header.splitter.separator == b';' { ',' } else { '.' };
+        self.mark = proven.map_or(DecimalMark::Assumed(assumed), DecimalMark::Proven);
 
         let mut notes = Vec::new();
         for (n, column) in self.header.columns.iter_mut().enumerate() {
@@ -119,14 +133,14 @@ impl<R: Read> Reader<R> {
                     let order = &mut self.options.times.date_order;
                     *order = order.or_else(|| cells(n).find_map(|cell| time::date_order_of(cell)));
                 }
-                Column::Own(metric) => {
+                Column::Custom(metric) => {
                     let mut values = filled().map(|cell| number::parse(cell, metric, self.mark));
-                    let text = |value| matches!(value, Err(number::Error::NotANumber));
+                    let text = |value| matches!(value, Err(NumberError::NotANumber));
                     let absent = |value: &_| matches!(value, Ok(Value::Absent(_)));
                     let first = values.find(|value| !absent(value));
                     if first.is_some_and(text) && values.all(|value| absent(&value) || text(value))
                     {
-                        notes.push(format!("column {:?} holds no numbers: left out", metric.name));
+                        notes.push(Note::TextColumn(metric.name.clone()));
                         *column = Column::Ignored;
                     } else {
                         let places = filled().map(|cell| number::places(cell)).max().unwrap_or(0);
@@ -134,15 +148,15 @@ impl<R: Read> Reader<R> {
                     }
                 }
                 Column::Ignored if filled().next().is_some() => {
-                    notes.push(format!("column {} has no name: left out", n + 1));
+                    notes.push(Note::UnnamedColumn(n + 1));
                 }
                 _ => {}
             }
         }
         if !self.header.columns.contains(&Column::Device) {
-            notes.push(format!("there is no `device` column: the device is {UNNAMED_DEVICE}"));
+            notes.push(Note::NoDeviceColumn);
         }
-        notes.iter().for_each(|note| self.note(note));
+        notes.into_iter().for_each(|note| self.note(note));
         self.layouts.clear();
         let columns = &self.header.columns;
         self.order = (0..columns.len()).filter(|&n| metric_of(&columns[n]).is_some()).collect();
@@ -178,7 +192,7 @@ impl<R: Read> Reader<R> {
             match header.then(|| Header::find(&line.text, false)).flatten() {
                 Some(header) => {
                     self.header = header;
-                    self.survey()?;
+                    self.look_ahead()?;
                 }
                 None => return self.record(&row).map(Some),
             }
@@ -206,17 +220,17 @@ impl<R: Read> Reader<R> {
                 Column::Device if cell.is_empty() => return Err(wrong(&"names no device")),
                 Column::Device => device = cell,
                 Column::Node if !cell.is_empty() => node = cell.as_str().into(),
-                Column::Standard(metric) | Column::Own(metric) => {
+                Column::Standard(metric) | Column::Custom(metric) => {
                     *value = number::parse(cell, metric, self.mark).map_err(|e| wrong(&e))?;
                 }
                 Column::Node | Column::Ignored => {}
             }
         }
         if when.is_some_and(|when| when.assumed_utc) {
-            self.note("times name no zone: read as UTC");
+            self.note(Note::AssumedUtc);
         }
         if when.is_some_and(|when| when.truncated) {
-            self.note("times are finer than a millisecond: cut to the millisecond");
+            self.note(Note::TruncatedTimes);
         }
         let time = when.map_or(UnixMillis(0), |when| when.time);
         let values = self.order.iter().map(|&n| values[n]).collect();
@@ -252,7 +266,7 @@ impl<R: Read> Iterator for Reader<R> {
 
 fn metric_of(column: &Column) -> Option<&MetricInfo> {
     match column {
-        Column::Standard(metric) | Column::Own(metric) => Some(metric),
+        Column::Standard(metric) | Column::Custom(metric) => Some(metric),
         _ => None,
     }
 }

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use emberwire_core::{Metric, Value};
 
 use super::{UNNAMED_NODE, looks_like_formula};
+use crate::record::{Body, Record};
 use crate::text::printable;
-use crate::{Body, Record};
 
 /// The metrics whose columns every file has.
 const FIXED: [Metric<'static>; 7] = [

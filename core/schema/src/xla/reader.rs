@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind, Read};
 use prost::{DecodeError, Message};
 
 use super::MAX_ENTRY_LEN;
-use crate::UnixMillis;
 use crate::pb::xla::{CompilerBuildInfo, JobInfo, KeyValueMetric, TagMetric};
+use crate::record::UnixMillis;
 
 /// Why a stream of entries cannot be read further. `entry` counts from 1, `offset` from 0.
 #[derive(Debug, thiserror::Error)]

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::summary::{Module, Part, Summary};
-use super::{more, seconds, time};
+use super::{seconds, time, write_rows_left_out};
 use crate::table::Table;
 
 #[derive(Debug, Serialize)]
@@ -18,7 +18,7 @@ pub(super) struct Diff {
     pub total: Change,
     stages: Vec<Change>,
     modules: Vec<Change>,
-    /// Those on both sides, with the greatest slowdown first.
+    /// The passes on both sides, with the greatest slowdown first.
     passes: Vec<Change>,
     new_passes: Vec<Change>,
     vanished_passes: Vec<Change>,
@@ -41,6 +41,8 @@ pub(super) struct Change {
 
 /// Nanoseconds on the old and on the new side.
 type Pair = [Option<f64>; 2];
+const OLD: usize = 0;
+const NEW: usize = 1;
 
 impl Change {
     fn new(name: &str, [old, new]: Pair) -> Self {
@@ -84,7 +86,7 @@ impl Diff {
     pub fn new(sides: [&Summary; 2], top: usize) -> Result<Self> {
         let mut notes = Vec::new();
         let shared = |name: &String| sides.iter().all(|side| side.modules.contains_key(name));
-        let any_shared = sides[0].modules.keys().any(shared);
+        let any_shared = sides[OLD].modules.keys().any(shared);
         let compared = |side: usize| {
             sides[side].modules.iter().filter(move |(name, _)| shared(name) || !any_shared)
         };
@@ -94,20 +96,20 @@ impl Diff {
             notes.push("a module that is on one side only counts in no other figure".into());
         }
 
-        // A dump directory has no end-to-end time, so set against a hook's entries it would win.
-        let everywhere = |has: &dyn Fn(&Module) -> bool| {
-            [0, 1].map(|side| compared(side).any(|(_, module)| has(module)))
+        // A dump directory has no end-to-end time, so it would look faster than a hook's entries.
+        let on_each_side = |has: &dyn Fn(&Module) -> bool| {
+            [OLD, NEW].map(|side| compared(side).any(|(_, module)| has(module)))
         };
-        let whole = everywhere(&|module| module.whole > 0);
+        let with_end_to_end = on_each_side(&|module| module.with_end_to_end > 0);
         let comparable = |part: &Part| {
-            whole[0] == whole[1]
-                || everywhere(&|module| module.parts.contains_key(part)) == [true; 2]
+            with_end_to_end[OLD] == with_end_to_end[NEW]
+                || on_each_side(&|module| module.parts.contains_key(part)) == [true; 2]
         };
         let all_parts =
-            [0, 1].into_iter().flat_map(compared).flat_map(|(_, module)| module.parts.keys());
+            [OLD, NEW].into_iter().flat_map(compared).flat_map(|(_, module)| module.parts.keys());
         let mut left_out: BTreeSet<Part> = all_parts.copied().collect();
         left_out.retain(|part| !comparable(part));
-        if whole[0] != whole[1] {
+        if with_end_to_end[OLD] != with_end_to_end[NEW] {
             notes.push(
                 "one side has no END_TO_END, so only stages on both sides are compared".into(),
             );
@@ -123,7 +125,7 @@ impl Diff {
         let mut total = Pair::default();
         let (mut parts, mut passes, mut modules) =
             (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        for side in [0, 1] {
+        for side in [OLD, NEW] {
             for (name, module) in &sides[side].modules {
                 add(modules.entry(name).or_default(), side, mean(module));
             }
@@ -191,7 +193,7 @@ impl fmt::Display for Diff {
             let mut table = Table::new([title, ">OLD", ">NEW", ">CHANGE", ">"]);
             rows.iter().take(top).for_each(|row| table.row(row.cells()));
             write!(f, "\n{table}")?;
-            more(f, rows.len(), top)?;
+            write_rows_left_out(f, rows.len(), top)?;
         }
         Ok(())
     }

@@ -7,14 +7,14 @@ use emberwire_schema::text::printable;
 use serde::Serialize;
 
 use super::summary::{Part, PassTotal, Summary};
-use super::{more, seconds, time};
+use super::{seconds, time, write_rows_left_out};
 use crate::table::Table;
 use crate::units;
 
 #[derive(Debug, Serialize)]
 pub(super) struct Report {
     compiles: u64,
-    /// These add only their stages to the total, and nothing to what is unexplained.
+    /// Such compiles add only their stages to the total, and nothing to what is unexplained.
     compiles_without_end_to_end: u64,
     total_seconds: f64,
     stages: Vec<StageRow>,
@@ -109,7 +109,9 @@ impl Report {
         let all = || summary.modules.values();
         Self {
             compiles: all().map(|module| module.compiles).sum(),
-            compiles_without_end_to_end: all().map(|module| module.compiles - module.whole).sum(),
+            compiles_without_end_to_end: all()
+                .map(|module| module.compiles - module.with_end_to_end)
+                .sum(),
             total_seconds: seconds(all().map(|module| module.nanos).sum()),
             stages: stages.collect(),
             passes,
@@ -147,7 +149,7 @@ impl fmt::Display for Report {
                 printable(node),
             )?;
         }
-        more(f, self.recompile_storms.len(), self.top)?;
+        write_rows_left_out(f, self.recompile_storms.len(), self.top)?;
 
         let mut table = Table::new(["STAGE", ">TIME", ">SHARE"]);
         for row in &self.stages {
@@ -162,7 +164,7 @@ impl fmt::Display for Report {
                 table.row([pass.clone(), stage.to_string(), runs.to_string(), time, share]);
             }
             write!(f, "\n{table}")?;
-            more(f, self.passes.len(), self.top)?;
+            write_rows_left_out(f, self.passes.len(), self.top)?;
         }
 
         let mut table =
@@ -174,6 +176,6 @@ impl fmt::Display for Report {
             table.row([row.module.clone(), compiles, cached, failed, time, share]);
         }
         write!(f, "\n{table}")?;
-        more(f, self.modules.len(), self.top)
+        write_rows_left_out(f, self.modules.len(), self.top)
     }
 }

@@ -7,7 +7,7 @@ use emberwire_schema::UnixMillis;
 use emberwire_schema::pb::xla::compilation_log_entry::CompilationStage as Stage;
 
 use crate::compiles::group::Compile;
-use crate::compiles::passes::MARKER;
+use crate::compiles::passes::PIPELINE_START;
 use crate::console::say_once;
 
 /// A storm is this many compiles of one module on one node within the window.
@@ -15,7 +15,7 @@ const STORM_COMPILES: usize = 8;
 const STORM_WINDOW_MILLIS: u64 = 10 * 60 * 1000;
 /// Most compiles that one storm counts.
 const MAX_STORM: usize = 10_000;
-/// Rows of all kinds. Names that come after that many are added up as [`OTHER`].
+/// The most modules, passes and storms together. Further names are added up as [`OTHER`].
 const MAX_ROWS: usize = 250_000;
 const OTHER: &str = "(other)";
 
@@ -59,8 +59,8 @@ pub(super) struct PassTotal {
 #[derive(Debug, Default)]
 pub(super) struct Module {
     pub compiles: u64,
-    /// Those that have an end-to-end entry.
-    pub whole: u64,
+    /// The compiles that have an end-to-end entry.
+    pub with_end_to_end: u64,
     pub cache_hits: u64,
     pub failed: u64,
     pub nanos: f64,
@@ -126,7 +126,7 @@ impl Summary {
         for run in &compile.stages {
             let (part, nanos) = match run.stage {
                 Stage::EndToEnd => {
-                    module.whole += 1;
+                    module.with_end_to_end += 1;
                     (Part::Unexplained, run.nanos.saturating_sub(compile.explained_nanos()))
                 }
                 stage if compile.is_nested(stage) => (Part::NestedBackendPasses, run.nanos),
@@ -138,7 +138,7 @@ impl Summary {
             *module.parts.entry(part).or_default() += nanos as f64;
         }
         for run in compile.stages {
-            for pass in run.passes.into_iter().filter(|pass| pass.name != MARKER) {
+            for pass in run.passes.into_iter().filter(|pass| pass.name != PIPELINE_START) {
                 let mut key = (run.stage, pass.name);
                 if full && !module.passes.contains_key(&key) {
                     key.1 = OTHER.into();

@@ -8,7 +8,7 @@ use super::*;
 use crate::testing::{compilation, entry, pass};
 
 fn summary(entries: &[CompilationLogEntry]) -> Summary {
-    let (mut grouper, mut summary) = (Grouper::default(), Summary::default());
+    let (mut grouper, mut summary) = (CompileGrouper::default(), Summary::default());
     let mut compiles: Vec<_> = entries.iter().flat_map(|e| grouper.push(&compilation(e))).collect();
     compiles.extend(grouper.finish());
     compiles.into_iter().for_each(|compile| summary.add(compile));

@@ -1,5 +1,7 @@
 //! Adding up a source's bytes, by kind of frame and by part of frame.
 
+use std::collections::BTreeMap;
+
 use emberwire_core::Role;
 use emberwire_host::FrameInfo;
 use emberwire_schema::Body;
@@ -7,32 +9,46 @@ use emberwire_schema::pb::v1::loss::Cause;
 
 use crate::table::Table;
 
-const KINDS: [&str; 8] = [
-    "catalogs",
-    "keyframes",
-    "samples",
-    "control records",
-    "compile log",
-    "parity",
-    "floors",
-    "unknown",
-];
-const SAMPLES: usize = 2;
-const CONTROL: usize = 3;
-const COMPILE: usize = 4;
+/// The rows of the table, in their order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum FrameKind {
+    Catalog,
+    Keyframe,
+    Samples,
+    Control,
+    Compile,
+    Parity,
+    Floor,
+    Unknown,
+}
+
+impl FrameKind {
+    fn title(self) -> &'static str {
+        match self {
+            Self::Catalog => "catalogs",
+            Self::Keyframe => "keyframes",
+            Self::Samples => "samples",
+            Self::Control => "control records",
+            Self::Compile => "compile log",
+            Self::Parity => "parity",
+            Self::Floor => "floors",
+            Self::Unknown => "unknown",
+        }
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 struct Row {
     frames: u64,
     records: u64,
-    /// Packets, headers, checks, and COBS with its delimiters.
+    /// The bytes of packets, of headers, of checks, and of COBS with its delimiters.
     parts: [u64; 4],
 }
 
 pub(super) struct Totals {
     /// Whether frames come without COBS.
     datagrams: bool,
-    rows: [Row; KINDS.len()],
+    rows: BTreeMap<FrameKind, Row>,
     all: Row,
 }
 
@@ -52,19 +68,19 @@ impl Totals {
 
     pub fn add_frame(&mut self, frame: &FrameInfo) {
         let kind = match frame.role {
-            Role::Catalog => 0,
-            Role::Keyframe { .. } => 1,
-            Role::Samples { .. } => SAMPLES,
-            Role::Record { .. } => CONTROL,
-            Role::Fragment { .. } => COMPILE,
-            Role::Parity => 5,
-            Role::Floor(_) => 6,
-            _ => 7,
+            Role::Catalog => FrameKind::Catalog,
+            Role::Keyframe { .. } => FrameKind::Keyframe,
+            Role::Samples { .. } => FrameKind::Samples,
+            Role::Record { .. } => FrameKind::Control,
+            Role::Fragment { .. } => FrameKind::Compile,
+            Role::Parity => FrameKind::Parity,
+            Role::Floor(_) => FrameKind::Floor,
+            _ => FrameKind::Unknown,
         };
         let (header, check) = (frame.form.header_len() as u64, frame.form.check_len() as u64);
         let len = u64::from(frame.len);
         let parts = [len - header - check, header, check, self.size_of(frame) - len];
-        for row in [&mut self.rows[kind], &mut self.all] {
+        for row in [self.rows.entry(kind).or_default(), &mut self.all] {
             row.frames += 1;
             row.parts.iter_mut().zip(parts).for_each(|(sum, part)| *sum += part);
         }
@@ -72,15 +88,15 @@ impl Totals {
 
     pub fn add_record(&mut self, body: &Body) {
         let kind = match body {
-            Body::Sample(_) => SAMPLES,
-            Body::Compilation(_) => COMPILE,
-            // No frame brought these: the receiver found them out.
+            Body::Sample(_) => FrameKind::Samples,
+            Body::Compilation(_) => FrameKind::Compile,
+            // No frame carries these losses: the receiver infers them.
             Body::Loss { loss, .. } if matches!(loss.cause(), Cause::Link | Cause::Unclosed) => {
                 return;
             }
-            _ => CONTROL,
+            _ => FrameKind::Control,
         };
-        self.rows[kind].records += 1;
+        self.rows.entry(kind).or_default().records += 1;
         self.all.records += 1;
     }
 
@@ -112,8 +128,8 @@ impl Totals {
                 [name.into(), cell(row.frames)].into_iter().chain(row.parts.map(cell)).chain(rest),
             );
         };
-        for (name, row) in KINDS.iter().zip(&self.rows).filter(|(_, row)| row.frames > 0) {
-            add(name, row, row.parts.iter().sum());
+        for (kind, row) in self.rows.iter().filter(|(_, row)| row.frames > 0) {
+            add(kind.title(), row, row.parts.iter().sum());
         }
         if total > in_frames {
             // Text, damage, frames that cannot be read, and a store's own notes.

@@ -12,7 +12,8 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::canvas::{self, Canvas};
 use ratatui::widgets::{Block, Borders, Paragraph};
 
-use super::fleet::{self, Fleet, Node};
+use super::fleet::{Fleet, Node, RecentLine};
+use super::history::History;
 use super::overview::{age, problems};
 use crate::units;
 
@@ -29,12 +30,19 @@ struct Plot {
     points: Vec<(f64, f64)>,
 }
 
-/// Draws the page. `turn` counts how often the user has asked for the next device and model.
-pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, fleet: &Fleet, name: &str, turn: usize) {
+/// Draws the page. `tab_presses` counts how often the user has asked for the next device and model.
+pub(super) fn draw(
+    frame: &mut Frame<'_>,
+    area: Rect,
+    fleet: &Fleet,
+    name: &str,
+    tab_presses: usize,
+) {
     let Some(node) = fleet.nodes.get(name) else { return };
     let main = node.main_device().and_then(|(main, _)| node.devices.keys().position(|a| a == main));
-    let device = node.devices.iter().nth((main.unwrap_or(0) + turn) % node.devices.len().max(1));
-    let model = node.models.iter().nth(turn % node.models.len().max(1));
+    let device =
+        node.devices.iter().nth((main.unwrap_or(0) + tab_presses) % node.devices.len().max(1));
+    let model = node.models.iter().nth(tab_presses % node.models.len().max(1));
 
     let lists = (area.height / 4).clamp(3, 12);
     let rows = [
@@ -49,7 +57,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, fleet: &Fleet, name: &str,
     frame.render_widget(Paragraph::new(heading(fleet, name, node, &shown)), title);
 
     let device = device.map(|(_, device)| device);
-    let plot = |title, latest, color, series: Option<&super::series::Series>| Plot {
+    let plot = |title, latest, color, series: Option<&History>| Plot {
         title,
         latest,
         detail: String::new(),
@@ -156,8 +164,8 @@ pub(super) fn clock(time: UnixMillis, format: &str) -> String {
         .map_or("?".into(), |time| time.strftime(format).to_string())
 }
 
-fn list(title: &'static str, lines: &VecDeque<fleet::Line>) -> Paragraph<'static> {
-    let line = |line: &fleet::Line| {
+fn list(title: &'static str, lines: &VecDeque<RecentLine>) -> Paragraph<'static> {
+    let line = |line: &RecentLine| {
         let text = Span::from(printable(&line.text).into_owned());
         Line::from(vec![clock(line.time, "%T ").dim(), if line.bad { text.red() } else { text }])
     };

@@ -8,23 +8,23 @@ use emberwire_schema::pb::v1::{self, event::Kind, inference::Verdict};
 use emberwire_schema::pb::xla::compilation_log_entry::CompilationStage as Stage;
 use emberwire_schema::{Body, Metric, Record, Sample, UnixMillis};
 
-use super::series::Series;
-use crate::compiles::head::Head;
+use super::history::History;
+use crate::compiles::outline::Outline;
 use crate::console::say_once;
 use crate::format::text::{describe_event, describe_loss};
 use crate::units;
 
 const MAX_NODES: usize = 16_384;
-/// Devices, models and alerts of one node, each.
+/// The most devices, the most models and the most alerts that are kept for one node.
 const MAX_ITEMS: usize = 64;
-/// Events and compiles of one node, each.
+/// The most events and the most compiles that are kept for one node.
 const MAX_RECENT: usize = 16;
-/// Characters kept of any text.
+/// The most characters that are kept of any text.
 const MAX_TEXT: usize = 200;
 
-/// How a node is doing. Worse is less.
+/// How a node is doing. The worst comes first in the order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum State {
+pub(super) enum Health {
     Failed,
     Alert,
     Stale,
@@ -35,9 +35,9 @@ pub(super) enum State {
 pub(super) struct Device {
     pub name: String,
     latest: Option<(UnixMillis, Sample)>,
-    pub temperature: Series,
-    pub power: Series,
-    pub frequency: Series,
+    pub temperature: History,
+    pub power: History,
+    pub frequency: History,
 }
 
 impl Device {
@@ -67,16 +67,28 @@ pub(super) struct Model {
     time: UnixMillis,
     pub p50_ns: u64,
     mismatch: bool,
-    /// Milliseconds.
-    pub latency: Series,
+    /// The median latency, in milliseconds.
+    pub latency: History,
 }
 
 /// One line of a node's recent history.
 #[derive(Debug)]
-pub(super) struct Line {
+pub(super) struct RecentLine {
     pub time: UnixMillis,
     pub text: String,
     pub bad: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct AlertKey {
+    name: String,
+    device: String,
+}
+
+#[derive(Debug, Default)]
+struct AlertState {
+    changed: UnixMillis,
+    raised: bool,
 }
 
 #[derive(Debug, Default)]
@@ -85,27 +97,27 @@ pub(super) struct Node {
     pub heard: UnixMillis,
     pub devices: BTreeMap<String, Device>,
     pub models: BTreeMap<String, Model>,
-    /// By name and device: the time of the latest change, and whether it raised the alert.
-    alerts: BTreeMap<(String, String), (UnixMillis, bool)>,
-    pub events: VecDeque<Line>,
-    pub compiles: VecDeque<Line>,
+    alerts: BTreeMap<AlertKey, AlertState>,
+    pub events: VecDeque<RecentLine>,
+    pub compiles: VecDeque<RecentLine>,
     pub received: u64,
     pub lost: u64,
 }
 
-fn item<K: Ord, V: Default>(items: &mut BTreeMap<K, V>, key: K) -> Option<&mut V> {
+/// The value under `key`, inserted if need be, unless the map is full.
+fn bounded_entry<K: Ord, V: Default>(items: &mut BTreeMap<K, V>, key: K) -> Option<&mut V> {
     (items.len() < MAX_ITEMS || items.contains_key(&key)).then(|| items.entry(key).or_default())
 }
 
-fn clip(text: &str) -> String {
+fn truncated(text: &str) -> String {
     text.chars().take(MAX_TEXT).collect()
 }
 
 /// Keeps the newest lines, newest first.
-fn remember(lines: &mut VecDeque<Line>, time: UnixMillis, text: &str, bad: bool) {
+fn remember(lines: &mut VecDeque<RecentLine>, time: UnixMillis, text: &str, bad: bool) {
     lines.insert(
         lines.partition_point(|line| line.time > time),
-        Line { time, text: clip(text), bad },
+        RecentLine { time, text: truncated(text), bad },
     );
     lines.truncate(MAX_RECENT);
 }
@@ -117,7 +129,7 @@ impl Node {
         self.received += u64::from(!matches!(record.body, Body::Loss { .. }));
         match record.body {
             Body::Sample(sample) => {
-                let device = item(&mut self.devices, sample.layout.device.clone())?;
+                let device = bounded_entry(&mut self.devices, sample.layout.device.clone())?;
                 let plotted = [
                     (&mut device.temperature, hottest(&sample)),
                     (&mut device.power, sample.get(Metric::POWER)),
@@ -132,11 +144,12 @@ impl Node {
             }
             Body::Inventory(inventory) => {
                 for device in inventory.devices {
-                    item(&mut self.devices, clip(&device.address))?.name = clip(&device.name);
+                    bounded_entry(&mut self.devices, truncated(&device.address))?.name =
+                        truncated(&device.name);
                 }
             }
             Body::Inference { result, .. } => {
-                let model = item(&mut self.models, clip(&result.model))?;
+                let model = bounded_entry(&mut self.models, truncated(&result.model))?;
                 let p50_ns = result.latency.unwrap_or_default().p50_ns;
                 model.latency.add(time, p50_ns as f64 / 1e6, live);
                 if model.time <= time {
@@ -154,24 +167,26 @@ impl Node {
                     false,
                 );
             }
-            Body::Compilation(entry) => self.compile(time, &Head::of(&entry)?),
+            Body::Compilation(entry) => self.compile(time, &Outline::of(&entry)?),
             _ => {}
         }
         Some(())
     }
 
-    /// A dump directory gives nothing but the passes. Where the whole compile follows, it replaces them.
-    fn compile(&mut self, time: UnixMillis, head: &Head) {
-        let (took, passes) = (units::nanos(head.nanos()), format!("{} (passes)", head.module));
-        let what = match head.stage() {
+    /// Lists a compile. Its passes are listed until its end-to-end entry replaces them, because a
+    /// dump directory has no such entry.
+    fn compile(&mut self, time: UnixMillis, outline: &Outline) {
+        let (took, passes) =
+            (units::nanos(outline.nanos()), format!("{} (passes)", outline.module));
+        let what = match outline.stage() {
             Stage::HloPasses => &passes,
             Stage::EndToEnd => {
                 self.compiles.retain(|line| !line.text.ends_with(&passes));
-                &head.module
+                &outline.module
             }
             _ => return,
         };
-        remember(&mut self.compiles, time, &format!("{took:>7} {what}"), head.failed());
+        remember(&mut self.compiles, time, &format!("{took:>7} {what}"), outline.failed());
     }
 
     fn event(&mut self, time: UnixMillis, device: &str, event: &v1::Event) -> Option<()> {
@@ -183,9 +198,12 @@ impl Node {
             Kind::DeviceLost | Kind::DeviceAttached => "device lost",
             _ => return None,
         };
-        let alert = item(&mut self.alerts, (clip(name), clip(device)))?;
-        if alert.0 <= time {
-            *alert = (time, bad);
+        let alert = bounded_entry(
+            &mut self.alerts,
+            AlertKey { name: truncated(name), device: truncated(device) },
+        )?;
+        if alert.changed <= time {
+            *alert = AlertState { changed: time, raised: bad };
         }
         Some(())
     }
@@ -205,13 +223,13 @@ impl Node {
     }
 
     /// What has failed, and which alerts are raised.
-    pub fn problems(&self) -> impl Iterator<Item = (State, String)> {
+    pub fn problems(&self) -> impl Iterator<Item = (Health, String)> {
         let faults = self.devices.values().filter_map(Device::fault);
         let wrong = self.models.iter().filter(|(_, model)| model.mismatch);
-        let alerts = self.alerts.iter().filter(|(_, (_, raised))| *raised);
-        (faults.map(|part| (State::Failed, format!("{part} unhealthy"))))
-            .chain(wrong.map(|(name, _)| (State::Failed, format!("{name} output differs"))))
-            .chain(alerts.map(|((name, _), _)| (State::Alert, name.clone())))
+        let alerts = self.alerts.iter().filter(|(_, alert)| alert.raised);
+        (faults.map(|part| (Health::Failed, format!("{part} unhealthy"))))
+            .chain(wrong.map(|(name, _)| (Health::Failed, format!("{name} output differs"))))
+            .chain(alerts.map(|(key, _)| (Health::Alert, key.name.clone())))
     }
 
     /// The share of its records that were lost, in percent.
@@ -256,8 +274,8 @@ impl Fleet {
         self.silence(node) > self.stale_after
     }
 
-    pub fn state(&self, node: &Node) -> State {
-        let quiet = if self.is_stale(node) { State::Stale } else { State::Ok };
+    pub fn state(&self, node: &Node) -> Health {
+        let quiet = if self.is_stale(node) { Health::Stale } else { Health::Ok };
         node.problems().map(|(state, _)| state).min().unwrap_or(quiet)
     }
 

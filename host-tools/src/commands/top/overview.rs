@@ -1,5 +1,6 @@
 //! The fleet table.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use emberwire_schema::Metric;
@@ -10,24 +11,35 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Row, Table};
 
-use super::fleet::{Fleet, Node, State};
+use super::fleet::{Fleet, Health, Node};
 use crate::units;
 
-/// Titles as [`crate::table::Table`] takes them, and widths. Those without one share the rest.
-pub(super) const COLUMNS: [(&str, u16); 10] = [
-    ("NODE", 0),
-    ("STATE", 6),
-    (">°C", 5),
-    (">WATTS", 5),
-    (">MHZ", 4),
-    (">BUSY", 4),
-    (">INFER", 7),
-    (">LOSS", 5),
-    (">SEEN", 4),
-    ("PROBLEMS", 0),
-];
+pub(super) struct Column {
+    /// The title as [`crate::table::Table`] takes it.
+    pub title: &'static str,
+    /// The width, or 0 if it depends on the screen.
+    width: u16,
+}
 
-impl State {
+pub(super) const COLUMNS: [Column; 10] = [
+    Column { title: "NODE", width: 0 },
+    Column { title: "STATE", width: 6 },
+    Column { title: ">°C", width: 5 },
+    Column { title: ">WATTS", width: 5 },
+    Column { title: ">MHZ", width: 4 },
+    Column { title: ">BUSY", width: 4 },
+    Column { title: ">INFER", width: 7 },
+    Column { title: ">LOSS", width: 5 },
+    Column { title: ">SEEN", width: 4 },
+    Column { title: "PROBLEMS", width: 0 },
+];
+const NODE_COLUMN: usize = 0;
+const STATE_COLUMN: usize = 1;
+/// The columns from the temperature to the inference time.
+const READING_COLUMNS: RangeInclusive<usize> = 2..=6;
+const PROBLEMS_COLUMN: usize = 9;
+
+impl Health {
     pub fn label(self) -> &'static str {
         match self {
             Self::Failed => "FAILED",
@@ -59,7 +71,7 @@ pub(super) fn age(age: Duration) -> String {
 
 /// What is wrong with a node, with its silence first.
 pub(super) fn problems(fleet: &Fleet, node: &Node) -> String {
-    let stale = fleet.is_stale(node) && fleet.state(node) != State::Stale;
+    let stale = fleet.is_stale(node) && fleet.state(node) != Health::Stale;
     let all =
         stale.then(|| "stale".into()).into_iter().chain(node.problems().map(|(_, what)| what));
     all.collect::<Vec<_>>().join(", ")
@@ -88,7 +100,7 @@ pub(super) fn cells(fleet: &Fleet, name: &str, node: &Node) -> [String; 10] {
 pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, fleet: &Fleet, selected: Option<&str>) {
     let aligned = |n: usize, text: &str| {
         let line = Line::from(printable(text).into_owned());
-        if COLUMNS[n].0.starts_with('>') { line.right_aligned() } else { line }
+        if COLUMNS[n].title.starts_with('>') { line.right_aligned() } else { line }
     };
     let ranked = fleet.ranked();
     let selected = ranked.iter().position(|(name, _)| Some(&***name) == selected).unwrap_or(0);
@@ -98,17 +110,22 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, fleet: &Fleet, selected: O
         let color = fleet.state(node).color();
         let cells =
             cells(fleet, name, node).into_iter().enumerate().map(|(column, text)| match column {
-                1 | 9 => aligned(column, &text).fg(color),
-                2..=6 if fleet.is_stale(node) => aligned(column, &text).dim(),
+                STATE_COLUMN | PROBLEMS_COLUMN => aligned(column, &text).fg(color),
+                _ if READING_COLUMNS.contains(&column) && fleet.is_stale(node) => {
+                    aligned(column, &text).dim()
+                }
                 _ => aligned(column, &text),
             });
         Row::new(cells).style(if n == selected { Style::new().reversed() } else { Style::new() })
     });
-    let titles =
-        COLUMNS.iter().enumerate().map(|(n, (title, _))| aligned(n, title.trim_start_matches('>')));
+    let titles = COLUMNS
+        .iter()
+        .enumerate()
+        .map(|(n, column)| aligned(n, column.title.trim_start_matches('>')));
     let longest = ranked.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-    let mut widths = COLUMNS.map(|(_, width)| Constraint::Length(width));
-    widths[0] = Constraint::Length((longest as u16).min(area.width.saturating_sub(60)).max(4));
-    widths[9] = Constraint::Fill(1);
+    let mut widths = COLUMNS.map(|column| Constraint::Length(column.width));
+    widths[NODE_COLUMN] =
+        Constraint::Length((longest as u16).min(area.width.saturating_sub(60)).max(4));
+    widths[PROBLEMS_COLUMN] = Constraint::Fill(1);
     frame.render_widget(Table::new(rows, widths).header(Row::new(titles).bold()), area);
 }

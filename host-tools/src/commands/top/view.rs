@@ -8,7 +8,7 @@ use ratatui::layout::{Constraint, Layout};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
-use super::fleet::{Fleet, State};
+use super::fleet::{Fleet, Health};
 use super::{detail, overview};
 use crate::units;
 
@@ -16,8 +16,10 @@ use crate::units;
 pub(super) struct View {
     /// Follows the node as the rows move. Until a key is pressed, the top row is selected.
     selected: Option<Arc<str>>,
+    /// Whether the selected node's page is shown in place of the table.
     open: bool,
-    turn: usize,
+    tab_presses: usize,
+    /// How many rows of the table fit on the screen.
     rows: usize,
 }
 
@@ -41,7 +43,7 @@ impl View {
             KeyCode::Esc | KeyCode::Left | KeyCode::Backspace | KeyCode::Char('h') => {
                 self.open = false
             }
-            KeyCode::Tab => self.turn += 1,
+            KeyCode::Tab => self.tab_presses += 1,
             _ => {}
         }
         true
@@ -52,10 +54,10 @@ impl View {
         let from = ranked.iter().position(|(name, _)| Some(*name) == self.selected.as_ref());
         let to = from.unwrap_or(0).saturating_add_signed(rows).min(ranked.len().saturating_sub(1));
         self.selected = ranked.get(to).map(|(name, _)| Arc::clone(name));
-        self.turn = 0;
+        self.tab_presses = 0;
     }
 
-    /// `status` is the latest word about the source.
+    /// `status` is the latest message about the source.
     pub fn draw(&mut self, frame: &mut Frame<'_>, fleet: &Fleet, status: &str) {
         let rows = [Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)];
         let [top, page, bottom] = Layout::vertical(rows).areas(frame.area());
@@ -66,7 +68,7 @@ impl View {
             units::count(fleet.nodes.len() as u64, "node").into(),
         ]);
         let states: Vec<_> = fleet.nodes.values().map(|node| fleet.state(node)).collect();
-        for state in [State::Failed, State::Alert, State::Stale] {
+        for state in [Health::Failed, Health::Alert, Health::Stale] {
             if let count @ 1.. = states.iter().filter(|other| **other == state).count() {
                 title.push_span(
                     format!("  {count} {}", state.label().to_lowercase()).fg(state.color()),
@@ -78,7 +80,7 @@ impl View {
 
         let keys = match self.selected.as_deref() {
             Some(name) if self.open => {
-                detail::draw(frame, page, fleet, name, self.turn);
+                detail::draw(frame, page, fleet, name, self.tab_presses);
                 "↑↓ node  Tab device  Esc back  q quit  "
             }
             selected => {

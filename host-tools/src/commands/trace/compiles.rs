@@ -8,12 +8,12 @@ use anyhow::Result;
 use emberwire_schema::pb::xla::compilation_log_entry::CompilationStage as Stage;
 use serde_json::{Value, json};
 
-use super::writer::{Micros, Track, Writer};
+use super::writer::{Micros, TraceWriter, Track};
 use crate::compiles::group::{Compile, StageRun};
-use crate::compiles::passes::MARKER;
+use crate::compiles::passes::PIPELINE_START;
 
 /// Tracks that one compile may take. Slices that fit none of them go on the last.
-const MAX_LANES: usize = 256;
+const MAX_TRACKS: usize = 256;
 
 struct Slice<'a> {
     name: &'a str,
@@ -25,7 +25,7 @@ struct Slice<'a> {
 }
 
 /// One track, and the ends of the slices that are open on it.
-struct Lane {
+struct CompileTrack {
     thread: Option<i64>,
     track: Track,
     open: Vec<Micros>,
@@ -39,7 +39,7 @@ fn span(start: i128, nanos: u64) -> Range<Micros> {
     micros(start)..micros(start + i128::from(nanos))
 }
 
-pub(super) fn draw(writer: &mut Writer<impl Write>, compile: &Compile) -> Result<()> {
+pub(super) fn draw(writer: &mut TraceWriter<impl Write>, compile: &Compile) -> Result<()> {
     let mut slices = Vec::new();
     // Outer ones first, because the sort keeps the order of slices with equal ends.
     for stage in [
@@ -66,24 +66,24 @@ pub(super) fn draw(writer: &mut Writer<impl Write>, compile: &Compile) -> Result
     slices.sort_by_key(|slice| (slice.span.start, Reverse(slice.span.end)));
 
     let end = slices.iter().map(|slice| slice.span.end).max().unwrap_or(0);
-    let mut lanes: Vec<Lane> = Vec::new();
+    let mut tracks: Vec<CompileTrack> = Vec::new();
     for Slice { name, stage, span, thread, args } in slices {
-        let fits = |lane: &mut Lane| {
-            while lane.open.pop_if(|end| *end <= span.start).is_some() {}
-            lane.thread == thread && lane.open.last().is_none_or(|end| span.end <= *end)
+        let fits = |candidate: &mut CompileTrack| {
+            while candidate.open.pop_if(|end| *end <= span.start).is_some() {}
+            candidate.thread == thread && candidate.open.last().is_none_or(|end| span.end <= *end)
         };
-        let lane = match lanes.iter_mut().position(fits) {
-            Some(lane) => lane,
-            None if lanes.len() == MAX_LANES => MAX_LANES - 1,
+        let index = match tracks.iter_mut().position(fits) {
+            Some(index) => index,
+            None if tracks.len() == MAX_TRACKS => MAX_TRACKS - 1,
             None => {
-                let title = if lanes.is_empty() { "compiles" } else { "compiles, in parallel" };
+                let title = if tracks.is_empty() { "compiles" } else { "compiles, in parallel" };
                 let track = writer.free_track(&compile.node, title, &(span.start..end))?;
-                lanes.push(Lane { thread, track, open: Vec::new() });
-                lanes.len() - 1
+                tracks.push(CompileTrack { thread, track, open: Vec::new() });
+                tracks.len() - 1
             }
         };
-        lanes[lane].open.push(span.end);
-        writer.slice(lanes[lane].track, span, stage.as_str_name(), name, &args)?;
+        tracks[index].open.push(span.end);
+        writer.slice(tracks[index].track, span, stage.as_str_name(), name, &args)?;
     }
     Ok(())
 }
@@ -106,7 +106,7 @@ fn add_passes<'a>(run: &'a StageRun, slices: &mut Vec<Slice<'a>>) {
         let start = pass.start.map_or(*cursor, |offset| run.end + i128::from(offset));
         *cursor = start + i128::from(pass.nanos);
         cursors.push((Some(pass.depth), start));
-        if pass.name == MARKER {
+        if pass.name == PIPELINE_START {
             continue;
         }
         let mut args = json!({"self_ns": pass.self_nanos});

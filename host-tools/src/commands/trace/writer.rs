@@ -14,7 +14,7 @@ use crate::format::json::write_json;
 /// Microseconds since 1970. Viewers read times as doubles, which have no room for a fraction.
 pub(super) type Micros = i64;
 
-/// Nodes and tracks together.
+/// The most nodes and tracks together.
 const MAX_IDS: u32 = 250_000;
 
 #[derive(Clone, Copy)]
@@ -23,8 +23,9 @@ pub(super) struct Track {
     tid: u32,
 }
 
+/// The fields have the format's own names: phase, category, process, thread, time and duration.
 #[derive(Serialize)]
-struct Event<'a, A> {
+struct TraceEvent<'a, A> {
     ph: char,
     name: &'a str,
     #[serde(skip_serializing_if = "str::is_empty")]
@@ -37,13 +38,13 @@ struct Event<'a, A> {
     args: A,
 }
 
-impl<'a, A> Event<'a, A> {
+impl<'a, A> TraceEvent<'a, A> {
     fn new(ph: char, Track { pid, tid }: Track, ts: Micros, name: &'a str, args: A) -> Self {
         Self { ph, name, cat: "", pid, tid, ts, dur: None, args }
     }
 }
 
-pub(super) struct Writer<W> {
+pub(super) struct TraceWriter<W> {
     out: W,
     events: u64,
     last_id: u32,
@@ -52,7 +53,7 @@ pub(super) struct Writer<W> {
     tracks: HashMap<(u32, String), Vec<(u32, Micros)>>,
 }
 
-impl<W: Write> Writer<W> {
+impl<W: Write> TraceWriter<W> {
     pub fn new(mut out: W) -> Result<Self> {
         out.write_all(br#"{"displayTimeUnit":"ms","traceEvents":["#)?;
         Ok(Self { out, events: 0, last_id: 0, processes: HashMap::new(), tracks: HashMap::new() })
@@ -74,7 +75,7 @@ impl<W: Write> Writer<W> {
         }
         let track = Track { pid, tid: self.next_id()? };
         self.tracks.entry(key).or_default().push((track.tid, span.end));
-        self.write(&Event::new('M', track, 0, "thread_name", json!({"name": name})))?;
+        self.write(&TraceEvent::new('M', track, 0, "thread_name", json!({"name": name})))?;
         Ok(track)
     }
 
@@ -87,7 +88,7 @@ impl<W: Write> Writer<W> {
         args: &Value,
     ) -> Result<()> {
         let dur = Some(span.end.saturating_sub(span.start).max(0));
-        self.write(&Event { cat, dur, ..Event::new('X', track, span.start, name, args) })
+        self.write(&TraceEvent { cat, dur, ..TraceEvent::new('X', track, span.start, name, args) })
     }
 
     pub fn instant(
@@ -100,7 +101,7 @@ impl<W: Write> Writer<W> {
     ) -> Result<()> {
         // Instants take no room, so they all share one track.
         let track = self.free_track(node, track, &(Micros::MIN..Micros::MIN))?;
-        self.write(&Event::new('i', track, at, name, args))
+        self.write(&TraceEvent::new('i', track, at, name, args))
     }
 
     /// Perfetto calls the counter "`name` `series`".
@@ -114,7 +115,7 @@ impl<W: Write> Writer<W> {
     ) -> Result<()> {
         let pid = self.process(node)?;
         let args = BTreeMap::from([(series, value)]);
-        self.write(&Event::new('C', Track { pid, tid: pid }, at, name, args))
+        self.write(&TraceEvent::new('C', Track { pid, tid: pid }, at, name, args))
     }
 
     /// Returns the number of events.
@@ -130,7 +131,7 @@ impl<W: Write> Writer<W> {
         let pid = self.next_id()?;
         self.processes.insert(node.clone(), pid);
         let args = json!({"name": **node});
-        self.write(&Event::new('M', Track { pid, tid: pid }, 0, "process_name", args))?;
+        self.write(&TraceEvent::new('M', Track { pid, tid: pid }, 0, "process_name", args))?;
         Ok(pid)
     }
 
@@ -140,7 +141,7 @@ impl<W: Write> Writer<W> {
         Ok(self.last_id)
     }
 
-    fn write(&mut self, event: &Event<'_, impl Serialize>) -> Result<()> {
+    fn write(&mut self, event: &TraceEvent<'_, impl Serialize>) -> Result<()> {
         self.out.write_all(if self.events == 0 { b"\n" } else { b",\n" })?;
         self.events += 1;
         Ok(write_json(&mut self.out, event)?)

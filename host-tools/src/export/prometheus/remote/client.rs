@@ -212,10 +212,12 @@ fn roots(ca_file: Option<&Path>) -> Result<Vec<Certificate<'static>>> {
         return Ok(system.iter().map(|der| Certificate::from_der(der).to_owned()).collect());
     };
     let pem = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let certificates = parse_pem(&pem).map_while(Result::ok).filter_map(|item| match item {
-        PemItem::Certificate(certificate) => Some(certificate),
-        _ => None,
-    });
+    let pem = text::decode(&pem);
+    let certificates =
+        parse_pem(pem.as_bytes()).map_while(Result::ok).filter_map(|item| match item {
+            PemItem::Certificate(certificate) => Some(certificate),
+            _ => None,
+        });
     let certificates: Vec<_> = certificates.collect();
     ensure!(!certificates.is_empty(), "{} holds no PEM certificate", file.display());
     Ok(certificates)

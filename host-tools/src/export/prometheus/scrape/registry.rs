@@ -8,7 +8,7 @@ use std::time::Duration;
 use emberwire_schema::pb::v1::{event::Kind, loss::Cause};
 use emberwire_schema::{Body, Record, UnixMillis};
 
-use crate::compiles::head::Head;
+use crate::compiles::outline::Outline;
 use crate::export::prometheus::exposition::Page;
 use crate::export::series::{self, Subject, label_value};
 use crate::export::{MAX_AHEAD_MILLIS, MAX_NODES, family};
@@ -95,10 +95,10 @@ impl Registry {
                 node.worker_failures += 1
             }
             Body::Compilation(entry) => {
-                let head = Head::of(entry).unwrap_or_default();
-                let total = slot(&mut node.stages, head.stage().as_str_name());
+                let outline = Outline::of(entry).unwrap_or_default();
+                let total = slot(&mut node.stages, outline.stage().as_str_name());
                 total.count += 1;
-                total.seconds += head.nanos() / 1e9;
+                total.seconds += outline.nanos() / 1e9;
             }
             _ => {}
         }

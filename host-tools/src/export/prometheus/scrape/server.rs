@@ -1,4 +1,4 @@
-//! The little HTTP that a scrape needs.
+//! A minimal HTTP server for scrapes, with limits on connections, request size and time.
 
 use std::io::{self, BufWriter, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -59,7 +59,7 @@ fn answer(stream: &TcpStream, page: &Mutex<impl FnMut() -> Vec<String>>) -> io::
 fn read_request(mut stream: &TcpStream) -> io::Result<Option<(String, String)>> {
     let (mut buffer, mut length, deadline) = ([0; MAX_REQUEST], 0, Instant::now() + TIMEOUT);
     loop {
-        // A timeout of zero is an error, which is just what a client that is this slow has earned.
+        // Past the deadline the timeout is zero, which is an error and so ends the connection.
         stream.set_read_timeout(Some(deadline.saturating_duration_since(Instant::now())))?;
         let read = stream.read(&mut buffer[length..])?;
         length += read;

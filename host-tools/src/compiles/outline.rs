@@ -1,4 +1,4 @@
-//! A compile entry without its passes, for those who need only the outline.
+//! A compile entry without its passes, which is much cheaper to decode.
 
 use emberwire_schema::pb::xla::TagMetric;
 use emberwire_schema::pb::xla::compilation_log_entry::CompilationStage;
@@ -7,7 +7,7 @@ use prost::Message;
 
 /// The fields of `xla.CompilationLogEntry` that are cheap to decode.
 #[derive(Message)]
-pub(crate) struct Head {
+pub(crate) struct Outline {
     #[prost(enumeration = "CompilationStage", tag = "2")]
     pub stage: i32,
     #[prost(message, optional, tag = "3")]
@@ -18,7 +18,7 @@ pub(crate) struct Head {
     tags: Vec<TagMetric>,
 }
 
-impl Head {
+impl Outline {
     pub fn of(entry: &[u8]) -> Option<Self> {
         Self::decode(entry).ok()
     }
@@ -28,7 +28,7 @@ impl Head {
     }
 
     /// An entry with nothing but this one's stage and duration.
-    pub fn stage_alone(self) -> Vec<u8> {
+    pub fn encode_stage_only(self) -> Vec<u8> {
         Self { stage: self.stage, duration: self.duration, ..Self::default() }.encode_to_vec()
     }
 

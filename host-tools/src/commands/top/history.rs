@@ -10,18 +10,18 @@ const LIVE_STEP_MILLIS: i64 = 16_384;
 
 /// One point for each step of time, with the step's highest value, so that no peak is lost.
 #[derive(Debug)]
-pub(super) struct Series {
+pub(super) struct History {
     points: VecDeque<(UnixMillis, f32)>,
     step: i64,
 }
 
-impl Default for Series {
+impl Default for History {
     fn default() -> Self {
         Self { points: VecDeque::new(), step: 1 }
     }
 }
 
-impl Series {
+impl History {
     /// Adds a point, also an old one. Without `live`, the history keeps its whole span.
     pub fn add(&mut self, time: UnixMillis, value: f64, live: bool) {
         if !(value as f32).is_finite() {
@@ -58,7 +58,7 @@ mod tests {
     use super::*;
 
     fn day(live: bool) -> Vec<(f64, f64)> {
-        let mut series = Series::default();
+        let mut series = History::default();
         for second in 0..86_400 {
             series.add(UnixMillis(second * 1000), if second == 777 { 99.0 } else { 50.0 }, live);
         }
