@@ -20,6 +20,11 @@ impl Now {
         Self { elapsed: Millis(start.elapsed().as_millis() as i64), ..Self::at(SystemTime::now()) }
     }
 
+    /// What the wall clock, as it is set now, read at another time of the monotonic clock.
+    pub fn wall_at(self, elapsed: Millis) -> UnixMillis {
+        UnixMillis(self.wall.0.saturating_add(elapsed.0.saturating_sub(self.elapsed.0)))
+    }
+
     /// A clock that stands still at `time`.
     pub fn at(time: SystemTime) -> Self {
         let millis = time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64);

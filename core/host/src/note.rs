@@ -16,11 +16,12 @@ const KIND: u8 = 0x0F;
 const HEADER: u8 = 0;
 const ARRIVAL: u8 = 1;
 const COPY: u8 = 2;
+const SESSION_LEDGERS: u8 = 3;
 
 /// A frame that a collector has added to a segment. On a link, such a frame means nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Note {
+pub enum Note<'a> {
     /// A segment starts here.
     Header {
         /// The version of the store.
@@ -32,14 +33,16 @@ pub enum Note {
     Arrival(UnixMillis),
     /// The catalog that follows is a copy from an earlier segment, and first arrived at this time.
     Copy(UnixMillis),
+    /// The ledger of each session, in a collector's own encoding. Only a state file has this note.
+    SessionLedgers(&'a [u8]),
     /// A later release has added this note, and readers may pass over it.
     Unknown,
 }
 
-impl Note {
+impl<'a> Note<'a> {
     /// Reads a frame as a note, if it is one and is undamaged.
     #[inline]
-    pub fn parse(frame: &[u8]) -> Option<Self> {
+    pub fn parse(frame: &'a [u8]) -> Option<Self> {
         if frame.first() != Some(&KIND) {
             return None;
         }
@@ -49,6 +52,7 @@ impl Note {
             [_, HEADER, version, ref rest @ ..] => Self::Header { version, number: word(rest) },
             [_, ARRIVAL, ref rest @ ..] => Self::Arrival(UnixMillis(word(rest) as i64)),
             [_, COPY, ref rest @ ..] => Self::Copy(UnixMillis(word(rest) as i64)),
+            [_, SESSION_LEDGERS, ref body @ ..] => Self::SessionLedgers(body),
             _ => Self::Unknown,
         })
     }
@@ -61,6 +65,7 @@ impl Note {
             }
             Self::Arrival(time) => [&[KIND, ARRIVAL][..], &time.0.to_le_bytes()].concat(),
             Self::Copy(time) => [&[KIND, COPY][..], &time.0.to_le_bytes()].concat(),
+            Self::SessionLedgers(body) => [&[KIND, SESSION_LEDGERS], body].concat(),
             Self::Unknown => return,
         };
         checksum::append(&mut frame);
@@ -74,7 +79,11 @@ mod tests {
 
     #[test]
     fn a_note_reads_back_unless_any_bit_is_changed() {
-        for note in [Note::Header { version: 1, number: 42 }, Note::Arrival(UnixMillis(-5))] {
+        for note in [
+            Note::Header { version: 1, number: 42 },
+            Note::Arrival(UnixMillis(-5)),
+            Note::SessionLedgers(b"\0body"),
+        ] {
             let mut frame = Vec::new();
             note.append_to(&mut frame);
             let len = cobs::decode_in_place(&mut frame).unwrap();

@@ -123,7 +123,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         let timeout = POLL.min(Duration::from_millis(left.try_into().unwrap_or(0)));
         links.deliver(&mut collector, &mut report, start, timeout);
         collector.handle_timeout(Now::since(start));
-        drain_collector(&mut collector, &mut links, &mut report, &exporter);
+        drain_collector(&mut collector, &mut links, &mut report, &exporter, start);
         // A full disk does not starve the watchdog, as a restart would not mend it.
         service.alive();
         if last_housekeeping.elapsed() >= HOUSEKEEPING {
@@ -141,7 +141,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     drop(service);
     links.drain(&mut collector, &mut report, start);
     let stored = collector.close(Now::since(start));
-    drain_collector(&mut collector, &mut links, &mut report, &exporter);
+    drain_collector(&mut collector, &mut links, &mut report, &exporter, start);
     report::totals(&collector.counts(), links.totals());
     links.close();
     ensure!(stored, "the store {store} could not be written to at the end");
@@ -154,8 +154,9 @@ fn drain_collector(
     links: &mut Links,
     report: &mut Report,
     exporter: &Exporter,
+    start: Instant,
 ) {
-    while let Some((peer, ack)) = collector.poll_ack() {
+    while let Some((peer, ack)) = collector.poll_ack_at(Now::since(start)) {
         links.send(peer, &ack);
     }
     while let Some(event) = collector.pop_event() {

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use emberwire_core::{Catalog, Clock, Millis, Origin, Role, SessionId, SpoolId};
-use emberwire_host::append_frame;
+use emberwire_core::{Catalog, Clock, Millis, Role};
 use emberwire_host::note::Note;
+use emberwire_host::{Now, append_frame};
 use emberwire_schema::UnixMillis;
 
 use crate::store::Batch;
@@ -72,10 +72,8 @@ impl CachedCatalog {
 /// This holds the same keyframes as the collector's decoder. That decoder sees exactly the frames
 /// that are stored, so a reader of the store holds those keyframes too, and a keyframe needs to be
 /// copied only once into each segment.
+#[derive(Default)]
 pub(super) struct SessionContext {
-    pub session: SessionId,
-    spool: Option<SpoolId>,
-    pub heard: UnixMillis,
     catalog: Option<CachedCatalog>,
     keyframes: Vec<CachedFrame>,
     /// The parts of control records that are not yet whole.
@@ -84,29 +82,10 @@ pub(super) struct SessionContext {
     log: VecDeque<(u32, CachedFrame)>,
     log_cost: usize,
     /// When the log last grew.
-    pub log_grew: UnixMillis,
+    pub log_grew: Millis,
 }
 
 impl SessionContext {
-    pub fn new(origin: &Origin<'_>, now: UnixMillis) -> Self {
-        Self {
-            session: origin.session,
-            spool: origin.spool,
-            heard: now,
-            catalog: None,
-            keyframes: Vec::new(),
-            parts: VecDeque::new(),
-            log: VecDeque::new(),
-            log_cost: 0,
-            log_grew: now,
-        }
-    }
-
-    pub fn origin<'a>(&self, node: &'a str) -> Origin<'a> {
-        let origin = Origin::new(node, self.session);
-        self.spool.map_or(origin, |spool| origin.spooled(spool))
-    }
-
     /// Adds a catalog to the batch, and keeps it if it has the best anchor.
     pub fn store_catalog(
         &mut self,
@@ -129,7 +108,7 @@ impl SessionContext {
     }
 
     /// Adds any other frame to the batch, behind those frames that it needs and the segment lacks.
-    pub fn store(&mut self, role: Role, frame: &[u8], batch: &mut Batch) {
+    pub fn store(&mut self, role: Role, frame: &[u8], now: Millis, batch: &mut Batch) {
         self.copy_catalog(batch);
         match role {
             Role::Samples { epoch } => self
@@ -149,10 +128,12 @@ impl SessionContext {
                 self.add_part(index, CachedFrame::new(role, frame, batch), batch)
             }
             Role::Fragment { number, .. } => {
+                self.log_grew = now;
                 self.extend_log(number, CachedFrame::new(role, frame, batch), batch);
             }
             Role::Parity => {
                 let place = self.log.back().map_or(0, |&(place, _)| place);
+                self.log_grew = now;
                 self.extend_log(place, CachedFrame::new(role, frame, batch), batch);
             }
             _ => {}
@@ -187,15 +168,16 @@ impl SessionContext {
     }
 
     /// Appends the kept frames as a capture, from which a collector can restore this context.
-    pub fn save(&self, stream: &mut Vec<u8>) {
+    /// `heard` is when the session was last heard.
+    pub fn save(&self, stream: &mut Vec<u8>, heard: Millis, now: Now) {
         let Some(catalog) = &self.catalog else { return };
         Note::Arrival(catalog.arrived).append_to(stream);
         append_frame(stream, &catalog.frame.bytes);
         if !self.log.is_empty() {
-            Note::Arrival(self.log_grew).append_to(stream);
+            Note::Arrival(now.wall_at(self.log_grew)).append_to(stream);
             self.log.iter().for_each(|(_, kept)| append_frame(stream, &kept.bytes));
         }
-        Note::Arrival(self.heard).append_to(stream);
+        Note::Arrival(now.wall_at(heard)).append_to(stream);
         self.keyframes.iter().chain(&self.parts).for_each(|kept| append_frame(stream, &kept.bytes));
     }
 
@@ -234,7 +216,6 @@ impl SessionContext {
     /// Keeps a fragment, and copies the rest of its compile segment into the batch. That includes
     /// later fragments, because this one may fill the hole that kept them from being decoded.
     fn extend_log(&mut self, place: u32, new: CachedFrame, batch: &mut Batch) {
-        self.log_grew = self.heard;
         if self.log.iter().all(|(at, kept)| *at != place || kept.bytes != new.bytes) {
             self.log_cost += new.cost();
             self.log.push_back((place, new));

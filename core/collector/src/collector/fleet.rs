@@ -1,111 +1,71 @@
-//! The table of nodes, with their ledgers and sessions, and its limits.
+//! The table of nodes, and its limits.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use emberwire_core::{Origin, SessionId};
-use emberwire_schema::UnixMillis;
+use emberwire_core::Millis;
+use emberwire_host::Now;
 
+use super::answer::Answer;
 use super::context::SessionContext;
-use super::ledger::{Account, SavedLedger, Subject};
+use super::journal::Journal;
+use super::node::{self, Node};
+use super::route::Unanswered;
+use super::schedule::{AT_TICK, Schedule};
+use super::session::SessionKey;
 
-/// Most nodes, and most sessions. A newcomer never takes the place of one that is sending.
+/// Most nodes, and most open sessions. A newcomer never takes the place of one that is sending.
 const MAX_NODES: usize = 65_536;
 const MAX_SESSIONS: usize = 65_536;
-/// Most sessions and ledgers of one node, so that it cannot crowd out the others.
-const NODE_SESSIONS: usize = 8;
-const NODE_ACCOUNTS: usize = 1024;
+/// From this many nodes or open sessions, a table counts as crowded.
+const CROWDED_NODES: usize = MAX_NODES / 8 * 7;
+const CROWDED_SESSIONS: usize = MAX_SESSIONS / 8 * 7;
+/// Most open sessions under one name: enough for a fleet that was cloned from one image.
+pub(super) const NODE_SESSIONS: usize = 1024;
+/// The open sessions that a name keeps in a crowded table. It has more only while there is room to
+/// spare, so that it cannot crowd out the others.
+const ASSURED_SESSIONS: usize = 8;
 /// Most ledgers in all. Beyond that, the nodes that have the most lose their oldest.
-const MAX_ACCOUNTS: usize = 262_144;
+const MAX_LEDGERS: usize = 262_144;
 /// Most bytes of keyframes and unfinished records, and of compile logs, kept for copying.
 const MAX_CONTEXT: usize = 64 << 20;
 const MAX_LOGS: usize = 32 << 20;
 
-const MINUTE: i64 = 60_000;
-/// Milliseconds of silence after which a session is ended, and the same when a table is nearly full.
-const SESSION_LIFE: i64 = 24 * 60 * MINUTE;
-const CROWDED_LIFE: i64 = 5 * MINUTE;
-/// A compile segment lasts an hour.
-const LOG_LIFE: i64 = 120 * MINUTE;
+const MINUTE: u32 = 60_000;
+/// Milliseconds of silence after which a session is ended and a route is dropped.
+const SESSION_LIFE: u32 = 24 * 60 * MINUTE;
+/// The same in a crowded table.
+const CROWDED_LIFE: u32 = 5 * MINUTE;
+/// Milliseconds after which a compile log that has not grown is dropped. A segment of a compile log
+/// lasts an hour.
+const LOG_LIFE: u32 = 120 * MINUTE;
 
-/// Names one session.
-pub(super) type SessionKey = (Arc<str>, SessionId);
-
-pub(super) struct Node<P> {
-    pub name: Arc<str>,
-    pub heard: UnixMillis,
-    /// In both, the one used longest ago comes first.
-    pub accounts: Vec<Account<P>>,
-    pub sessions: Vec<SessionContext>,
-    /// Whether it is in [`Fleet::busy`].
-    pub busy: bool,
-}
-
-/// Moves the item that `is_it` picks, or else a new one, to the end.
-fn touch<T>(list: &mut Vec<T>, is_it: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> &mut T {
-    match list.iter().rposition(is_it) {
-        Some(at) => list[at..].rotate_left(1),
-        None => {
-            list.reserve_exact(1);
-            list.push(new());
-        }
-    }
-    let last = list.len() - 1;
-    &mut list[last]
-}
-
-impl<P: Clone + PartialEq> Node<P> {
-    pub fn new(name: Arc<str>, heard: UnixMillis) -> Self {
-        Self { name, heard, accounts: Vec::new(), sessions: Vec::new(), busy: false }
-    }
-
-    pub fn account(&mut self, origin: &Origin<'_>) -> &mut Account<P> {
-        if self.accounts.len() > NODE_ACCOUNTS {
-            self.accounts.remove(0);
-        }
-        let subject = Subject::of(origin);
-        let new = || Account::new(subject, &SavedLedger::default());
-        touch(&mut self.accounts, |account| account.subject == subject, new)
-    }
-
-    pub fn session(&mut self, origin: &Origin<'_>, now: UnixMillis) -> &mut SessionContext {
-        let is_it = |context: &SessionContext| context.session == origin.session;
-        let context = touch(&mut self.sessions, is_it, || SessionContext::new(origin, now));
-        context.heard = now;
-        context
-    }
-
-    pub fn has_room_for_keyframe(&self, session: SessionId) -> bool {
-        self.sessions.iter().any(|it| it.session == session && it.has_room_for_keyframe())
-    }
-
-    /// A session that has to end to make room. It is never the one that is acknowledged now.
-    pub fn surplus_session(&self) -> Option<SessionId> {
-        let newest = self.accounts.last();
-        let mut sessions = self.sessions.iter().map(|context| context.session);
-        let spare = |&session: &SessionId| newest.is_none_or(|account| !account.answers(session));
-        (self.sessions.len() > NODE_SESSIONS).then(|| sessions.find(spare)).flatten()
-    }
+/// Names one session among those of all nodes.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct SessionName {
+    pub node: Arc<str>,
+    pub key: SessionKey,
 }
 
 pub(super) struct Fleet<P> {
     pub nodes: HashMap<Arc<str>, Node<P>>,
-    /// Nodes with frames that are not yet committed or acknowledged, in order of their first.
-    pub busy: Vec<Arc<str>>,
-    /// Sessions that a decoder has.
-    pub sessions: usize,
+    /// How many sessions are open.
+    pub open_sessions: usize,
+    pub journal: Journal,
+    pub schedule: Schedule,
 }
 
 impl<P: Clone + PartialEq> Fleet<P> {
     pub fn new() -> Self {
-        Self { nodes: HashMap::new(), busy: Vec::new(), sessions: 0 }
+        let (journal, schedule) = Default::default();
+        Self { nodes: HashMap::new(), open_sessions: 0, journal, schedule }
     }
 
-    /// Makes sure that a node is in the table and can have another session, if there is room.
-    pub fn make_room_for(&mut self, node: &str, now: UnixMillis) -> bool {
+    /// Makes sure that a node is in the table and can open another session, if there is room.
+    pub fn make_room_for(&mut self, node: &str, now: Millis) -> bool {
         let known = self.nodes.contains_key(node);
-        let fits = self.sessions < MAX_SESSIONS && (known || self.nodes.len() < MAX_NODES);
+        let fits = self.open_sessions < MAX_SESSIONS && (known || self.nodes.len() < MAX_NODES);
         if fits && !known {
             let name = Arc::<str>::from(node);
             self.nodes.insert(name.clone(), Node::new(name, now));
@@ -113,35 +73,54 @@ impl<P: Clone + PartialEq> Fleet<P> {
         fits
     }
 
-    /// Calls `visit` on each ledger of the busy nodes.
-    pub fn each_busy(&mut self, mut visit: impl FnMut(&str, &mut Account<P>)) {
-        for name in &self.busy {
-            let accounts = self.nodes.get_mut(name).into_iter().flat_map(|it| &mut it.accounts);
-            accounts.for_each(|account| visit(name, account));
-        }
+    /// The context of an open session.
+    pub fn context_mut(&mut self, name: &SessionName) -> Option<&mut SessionContext> {
+        self.nodes.get_mut(&name.node)?.session_mut(name.key)?.context.as_deref_mut()
     }
 
-    pub fn clear_busy(&mut self) {
-        for name in self.busy.drain(..) {
-            self.nodes.get_mut(&name).into_iter().for_each(|node| node.busy = false);
+    /// Composes the answers that are due by `due`. Every ledger must be committed.
+    pub fn take_answers(&mut self, due: Millis, now: Millis) -> Vec<Answer> {
+        let mut answers = Vec::new();
+        while let Some((name, route)) = self.schedule.pop_due(due) {
+            if let Some(node) = self.nodes.get_mut(&name) {
+                answers.extend(Answer::compose(node, route, now));
+            }
+        }
+        answers
+    }
+
+    /// Undoes what was entered since the last commit, and drops the answers to it.
+    pub fn roll_back(&mut self) {
+        self.journal.roll_back(&mut self.nodes);
+        while let Some((name, id)) = self.schedule.pop_due(AT_TICK) {
+            if let Some(route) = self.nodes.get_mut(&name).and_then(|node| node.route_mut(id)) {
+                (route.unanswered, route.newest) = (Unanswered::default(), None);
+            }
         }
     }
 
     /// Takes every session's context out, as a capture.
-    pub fn take_contexts(&mut self) -> Vec<u8> {
+    pub fn take_contexts(&mut self, now: Now) -> Vec<u8> {
         let mut stream = Vec::new();
-        self.save_contexts(&mut stream);
-        self.nodes.values_mut().for_each(|node| node.sessions = Vec::new());
-        self.sessions = 0;
+        self.save_contexts(&mut stream, now);
+        let sessions = self.nodes.values_mut().flat_map(|node| &mut node.sessions);
+        sessions.for_each(|session| session.context = None);
+        self.open_sessions = 0;
         stream
     }
 
-    pub fn save_contexts(&self, stream: &mut Vec<u8>) {
-        let contexts = self.sorted().into_iter().flat_map(|node| &node.sessions);
-        contexts.for_each(|context| context.save(stream));
+    /// Appends every session's context as a capture. Of each node, the latest session comes last.
+    pub fn save_contexts(&self, stream: &mut Vec<u8>, now: Now) {
+        for node in self.sorted() {
+            let mut sessions: Vec<_> = node.open_sessions().collect();
+            sessions.sort_by_key(|session| session.heard);
+            for session in sessions {
+                session.context.iter().for_each(|context| context.save(stream, session.heard, now));
+            }
+        }
     }
 
-    /// By name, so that the same frames always give the same files.
+    /// The nodes by name, so that the same frames always give the same files.
     pub fn sorted(&self) -> Vec<&Node<P>> {
         let mut nodes: Vec<_> = self.nodes.values().collect();
         nodes.sort_unstable_by_key(|node| &node.name);
@@ -149,63 +128,93 @@ impl<P: Clone + PartialEq> Fleet<P> {
     }
 
     /// Enforces the limits on time and memory. Returns the sessions that have to end for that.
-    pub fn sweep(&mut self, now: UnixMillis) -> Vec<SessionKey> {
-        let silence = |since: UnixMillis| now.0.saturating_sub(since.0);
-        let crowded = self.sessions > MAX_SESSIONS / 8 * 7 || self.nodes.len() > MAX_NODES / 8 * 7;
+    pub fn sweep(&mut self, now: Millis) -> Vec<SessionName> {
+        let mut ending = self.sessions_without_room();
+        let crowded = self.open_sessions.saturating_sub(ending.len()) > CROWDED_SESSIONS
+            || self.nodes.len() > CROWDED_NODES;
         let life = if crowded { CROWDED_LIFE } else { SESSION_LIFE };
-        let (mut ending, mut context, mut logs, mut accounts) = (Vec::new(), 0, 0, 0);
+        let (mut context_bytes, mut log_bytes, mut ledgers) = (0, 0, 0);
         for node in self.nodes.values_mut() {
-            accounts += node.accounts.len();
+            ledgers += node.sessions.len() + node.generations.len();
+            node.routes.retain(|it| it.heard.after(life) >= now || it.unanswered.due.is_some());
             for session in &mut node.sessions {
-                if silence(session.log_grew) > LOG_LIFE {
-                    session.drop_log();
+                let Some(context) = &mut session.context else { continue };
+                if context.log_grew.after(LOG_LIFE) < now {
+                    context.drop_log();
                 }
-                if silence(session.heard) > life {
-                    ending.push((node.name.clone(), session.session));
+                if session.heard.after(life) < now {
+                    ending.push(SessionName { node: node.name.clone(), key: session.key });
                 }
-                context += session.cost();
-                logs += session.log_cost();
+                context_bytes += context.cost();
+                log_bytes += context.log_cost();
             }
         }
-        for (name, session) in self.largest(SessionContext::log_cost, logs, MAX_LOGS) {
-            let sessions = self.nodes.get_mut(&name).into_iter().flat_map(|it| &mut it.sessions);
-            sessions.filter(|it| it.session == session).for_each(SessionContext::drop_log);
+        for name in self.largest(SessionContext::log_cost, log_bytes, MAX_LOGS) {
+            self.context_mut(&name).into_iter().for_each(SessionContext::drop_log);
         }
-        ending.extend(self.largest(SessionContext::cost, context, MAX_CONTEXT));
-        self.limit_accounts(accounts);
+        ending.extend(self.largest(SessionContext::cost, context_bytes, MAX_CONTEXT));
+        self.limit_ledgers(ledgers);
         self.limit_nodes();
         ending.sort_unstable();
         ending
+    }
+
+    /// The sessions that have to end so that names with many sessions do not crowd the table.
+    fn sessions_without_room(&self) -> Vec<SessionName> {
+        if self.open_sessions <= CROWDED_SESSIONS {
+            return Vec::new();
+        }
+        let open: Vec<_> = self.nodes.values().map(|node| node.open_sessions().count()).collect();
+        let total = |each: usize| open.iter().map(|&count| count.min(each)).sum::<usize>();
+        let mut each = NODE_SESSIONS;
+        while each > ASSURED_SESSIONS && total(each) > CROWDED_SESSIONS {
+            each /= 2;
+        }
+        let surplus = self.nodes.values().flat_map(|node| {
+            let keys = node.surplus_sessions(each).into_iter();
+            keys.map(|key| SessionName { node: node.name.clone(), key })
+        });
+        surplus.collect()
     }
 
     /// The fewest sessions without which `total` is well within `limit`, if it is over it.
     fn largest(
         &self,
         cost: fn(&SessionContext) -> usize,
-        total: usize,
+        mut total: usize,
         limit: usize,
-    ) -> Vec<SessionKey> {
+    ) -> Vec<SessionName> {
         if total <= limit {
             return Vec::new();
         }
         let sessions = self.nodes.values().flat_map(|node| {
-            node.sessions.iter().map(|it| (Reverse(cost(it)), &node.name, it.session))
+            node.sessions.iter().filter_map(|session| {
+                let name = SessionName { node: node.name.clone(), key: session.key };
+                Some((Reverse(cost(session.context.as_ref()?)), name))
+            })
         });
         let mut sessions: Vec<_> = sessions.collect();
         sessions.sort_unstable();
-        let surplus = sessions.into_iter().scan(total, |left, (Reverse(cost), name, session)| {
-            (std::mem::replace(left, *left - cost) > limit / 8 * 7).then(|| (name.clone(), session))
-        });
-        surplus.collect()
+        let mut surplus = Vec::new();
+        for (Reverse(cost), name) in sessions {
+            if total <= limit / 8 * 7 {
+                break;
+            }
+            total -= cost;
+            surplus.push(name);
+        }
+        surplus
     }
 
-    fn limit_accounts(&mut self, mut total: usize) {
-        let mut each = NODE_ACCOUNTS;
-        while total > MAX_ACCOUNTS {
-            each /= 2;
+    fn limit_ledgers(&mut self, mut total: usize) {
+        let mut each = node::MAX_LEDGERS;
+        while total > MAX_LEDGERS && each > 0 {
+            (each, total) = (each / 2, 0);
             for node in self.nodes.values_mut() {
-                total -= node.accounts.drain(..node.accounts.len().saturating_sub(each)).count();
-                node.accounts.shrink_to_fit();
+                node.forget_ledgers(each);
+                node.sessions.shrink_to_fit();
+                node.generations.shrink_to_fit();
+                total += node.sessions.len() + node.generations.len();
             }
         }
     }
@@ -214,7 +223,7 @@ impl<P: Clone + PartialEq> Fleet<P> {
     fn limit_nodes(&mut self) {
         let surplus = self.nodes.len().saturating_sub(MAX_NODES / 16 * 15);
         if surplus > 0 {
-            let idle = self.nodes.values().filter(|node| node.sessions.is_empty());
+            let idle = self.nodes.values().filter(|node| node.open_sessions().next().is_none());
             let mut idle: Vec<_> = idle.map(|node| (node.heard, node.name.clone())).collect();
             idle.sort_unstable();
             idle.iter().take(surplus).for_each(|(_, name)| _ = self.nodes.remove(name));

@@ -13,37 +13,44 @@
 //! collector.handle_frame(Some(peer), &datagram, Now::since(start));
 //! // At `collector.deadline()`:
 //! collector.handle_timeout(Now::since(start));
-//! while let Some((peer, ack)) = collector.poll_ack() {
+//! while let Some((peer, ack)) = collector.poll_ack_at(Now::since(start)) {
 //!     println!("send {} bytes to {peer}", ack.len());
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod admission;
+mod answer;
 mod context;
 mod fleet;
+mod generation;
+mod journal;
 mod ledger;
+mod node;
 mod options;
 mod pipeline;
+mod route;
+mod schedule;
+mod session;
 mod state;
 
 use std::collections::{HashSet, VecDeque};
 use std::io;
 
 use admission::FrameSource;
+use answer::Answer;
 use emberwire_core::Millis;
 use emberwire_core::receive::Fate;
 use emberwire_host::{Disk, Error, Item, Keys, Notice, Now, ReadEvent};
 pub use options::{Counts, Options};
 use pipeline::Pipeline;
+use schedule::AT_TICK;
 use state::State;
 
-use crate::store::{Segment, Writer};
+use crate::store::{Segment, Writer, is_refusal};
 
 /// Milliseconds between ordinary commits.
 const TICK: u32 = 1_000;
-/// The fewest milliseconds between commits, when a sender has many frames waiting.
-const MIN_COMMIT_GAP: u32 = 10;
 /// Milliseconds between looks at the segments' age, and between attempts at the state file.
 const UPKEEP_INTERVAL: u32 = 10_000;
 /// Most bytes that wait for a commit.
@@ -66,30 +73,37 @@ pub struct Collector<D, P> {
     pipeline: Pipeline<P>,
     writer: Writer<D>,
     options: Options,
-    acks: VecDeque<(P, Vec<u8>)>,
+    answers: VecDeque<Answer>,
     events: VecDeque<ReadEvent>,
     /// The notices that are not to be given again.
     notices_given: HashSet<Notice>,
     state_file: StateFile,
-    last_commit: Millis,
+    /// The latest time that the caller has given.
+    latest: Millis,
     /// When the current segment began.
     segment_began: Millis,
     next_tick: Millis,
     next_upkeep: Millis,
-    urgent: bool,
 }
 
 impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
     /// Opens a store, or starts one on an empty disk. Damage and a full disk do not stop it.
+    ///
+    /// It fails if a file cannot be read for another reason than damage, such as a lack of file
+    /// descriptors. It has then changed nothing, and can be tried again.
     pub fn open(mut disk: D, options: Options, now: Now) -> Result<Self, Error> {
         let segments = Segment::list(&disk).map_err(Error::during("list the store"))?;
-        let State { next, fleet, contexts, fault } = State::load(&disk)?;
+        let State { next_segment: next, fleet, contexts, fault } = State::load(&disk, now)?;
         let mut pipeline = Pipeline::new(fleet, &options);
         for segment in segments.iter().filter(|segment| segment.number >= next) {
             // After `kill -9` a file can be read although it is not on disk. If it cannot be put
             // there, its frames are not acknowledged, and come again.
-            if disk.sync(&segment.name).is_ok() {
-                pipeline.replay(&disk, segment, now)?;
+            match disk.sync(&segment.name) {
+                Ok(()) => pipeline.replay(&disk, segment, now)?,
+                Err(cause) if is_refusal(&cause) => {
+                    return Err(Error::during(format_args!("sync {}", segment.name))(cause));
+                }
+                Err(_) => {}
             }
         }
         pipeline.restart(contexts, now);
@@ -101,15 +115,14 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
             pipeline,
             writer: Writer::new(disk, number, now.wall),
             options,
-            acks: VecDeque::new(),
+            answers: VecDeque::new(),
             events: VecDeque::new(),
             notices_given: HashSet::new(),
             state_file: StateFile { next_segment: next, size: None },
-            last_commit: now.elapsed,
+            latest: now.elapsed,
             segment_began: now.elapsed,
             next_tick: now.elapsed,
             next_upkeep: now.elapsed,
-            urgent: false,
         };
         if let Some(fault) = fault {
             collector.notify(fault);
@@ -118,11 +131,12 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
         Ok(collector)
     }
 
-    /// Takes one frame. `peer` is where it came from, or `None` on a one-way link.
+    /// Takes one frame. `peer` is where it came from, or `None` on a one-way link. `now` is
+    /// when it arrived, which may be earlier than the times of other calls.
     pub fn handle_frame(&mut self, peer: Option<P>, frame: &[u8], now: Now) -> Fate {
         let batch = &mut self.writer.batch;
         let (fate, outcome) = self.pipeline.take(frame, &FrameSource::Link(peer), now, batch);
-        self.urgent |= outcome.urgent;
+        self.latest = self.latest.max(now.elapsed);
         if batch.bytes.len() >= MAX_BATCH || batch.new_bytes >= self.options.segment_bytes {
             self.commit(now);
         }
@@ -130,7 +144,7 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
         if let Some(node) = outcome.denied.filter(|_| self.notices_given.len() < MAX_NOTICES / 2) {
             self.notify(Notice::Denied { node });
         }
-        if outcome.crowded {
+        if outcome.turned_away {
             self.notify(Notice::TooManySessions);
         }
         self.take_receiver_events();
@@ -145,28 +159,24 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
 
     /// When [`handle_timeout`](Self::handle_timeout) is due: within a second.
     pub fn deadline(&self) -> Millis {
-        if self.urgent {
-            self.last_commit.after(MIN_COMMIT_GAP).min(self.next_tick)
-        } else {
-            self.next_tick
-        }
+        self.pipeline.fleet.schedule.deadline().min(self.next_tick)
     }
 
     /// Commits and prepares acknowledgements, if that is due.
     pub fn handle_timeout(&mut self, now: Now) {
+        self.latest = self.latest.max(now.elapsed);
         if now.elapsed >= self.next_tick {
             self.flush(now);
         } else if now.elapsed >= self.deadline() {
-            self.commit(now);
-            self.acknowledge(false);
+            self.commit_and_answer(now.elapsed, now);
         }
     }
 
     /// Commits and prepares every acknowledgement that is owed, now.
     pub fn flush(&mut self, now: Now) {
         self.next_tick = now.elapsed.after(TICK);
-        self.commit(now);
-        self.acknowledge(true);
+        self.latest = self.latest.max(now.elapsed);
+        self.commit_and_answer(AT_TICK, now);
         self.pipeline.receiver.handle_timeout(now);
         self.pipeline.sweep(now);
         self.take_receiver_events();
@@ -184,8 +194,24 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
     }
 
     /// The next acknowledgement, and where to send it. Take them all after each time-out.
+    ///
+    /// It states how long the newest frame has waited by `now`, and the sender's congestion control
+    /// relies on that. So read the clock after the time-out, which waits for the disk, and send the
+    /// acknowledgement at once.
+    pub fn poll_ack_at(&mut self, now: Now) -> Option<(P, Vec<u8>)> {
+        self.latest = self.latest.max(now.elapsed);
+        self.poll_ack()
+    }
+
+    /// Like [`poll_ack_at`](Self::poll_ack_at), for the latest time that the collector was given.
     pub fn poll_ack(&mut self) -> Option<(P, Vec<u8>)> {
-        self.acks.pop_front()
+        let Pipeline { receiver, fleet, counts, .. } = &mut self.pipeline;
+        let ack = std::iter::from_fn(|| self.answers.pop_front()).find_map(|answer| {
+            let node = fleet.nodes.get_mut(&answer.node)?;
+            answer.write(node, receiver, self.options.offer, self.latest)
+        })?;
+        counts.acks += 1;
+        Some(ack)
     }
 
     /// The next notice, or record if [`Options::records`] asks for them. A record is handed out when
@@ -209,17 +235,18 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
     /// What has been counted so far.
     pub fn counts(&self) -> Counts {
         let Pipeline { receiver, fleet, counts, .. } = &self.pipeline;
-        let nodes = fleet.nodes.values().filter(|node| !node.sessions.is_empty()).count() as u64;
+        let nodes =
+            fleet.nodes.values().filter(|node| node.open_sessions().next().is_some()).count()
+                as u64;
         Counts { received: *receiver.stats(), nodes, ..*counts }
     }
 
     fn commit(&mut self, now: Now) {
-        self.last_commit = now.elapsed;
         let frames = self.writer.batch.frames;
         if let Err(cause) = self.writer.commit(now.wall) {
             return self.fail(frames, &cause, now);
         }
-        self.pipeline.fleet.each_busy(|_, account| account.commit());
+        self.pipeline.fleet.journal.commit();
         self.pipeline.counts.stored += frames;
         if frames > 0 && std::mem::take(&mut self.pipeline.counts.failing) {
             self.notices_given.clear();
@@ -234,7 +261,7 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
     }
 
     fn fail(&mut self, frames: u64, cause: &io::Error, now: Now) {
-        self.pipeline.fleet.each_busy(|_, account| account.roll_back());
+        self.pipeline.fleet.roll_back();
         self.pipeline.counts.unwritten += frames;
         self.segment_began = now.elapsed;
         self.notify(Notice::StoreUnwritable(cause.into()));
@@ -244,20 +271,10 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
         }
     }
 
-    /// Call it right after a commit, when every ledger says what is on disk.
-    fn acknowledge(&mut self, all: bool) {
-        let Pipeline { receiver, fleet, counts, .. } = &mut self.pipeline;
-        self.urgent = false;
-        self.acks.clear();
-        fleet.each_busy(|node, account| {
-            if all || account.is_urgent() {
-                self.acks.extend(account.acknowledge(node, receiver));
-            }
-        });
-        counts.acks += self.acks.len() as u64;
-        if all {
-            fleet.clear_busy();
-        }
+    /// Commits, and composes the answers that are due by `due` in place of any that were not taken.
+    fn commit_and_answer(&mut self, due: Millis, now: Now) {
+        self.commit(now);
+        self.answers = self.pipeline.fleet.take_answers(due, now.elapsed).into();
     }
 
     fn rotate(&mut self, now: Now) {
@@ -272,7 +289,7 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
         self.next_upkeep = now.elapsed.after(UPKEEP_INTERVAL);
         let segment = self.writer.batch.segment;
         if self.state_file.next_segment < segment || self.state_file.size.is_none() {
-            let saved = state::encode(&self.pipeline.fleet, segment).and_then(|bytes| {
+            let saved = state::encode(&self.pipeline.fleet, segment, now).and_then(|bytes| {
                 self.writer.disk.replace(state::FILE, &bytes).map(|()| bytes.len() as u64)
             });
             match saved {

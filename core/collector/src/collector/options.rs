@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use emberwire_core::delivery::Extensions;
 use emberwire_host::{Keys, Stats};
 
 /// How a [`Collector`](super::Collector) is set up.
@@ -22,6 +23,8 @@ pub struct Options {
     pub records: bool,
     /// With `records`, compile entries too. That takes 12 KiB and more for each node that sends any.
     pub compilations: bool,
+    /// The extensions that every acknowledgement offers to its sender.
+    pub offer: Extensions,
 }
 
 impl Default for Options {
@@ -34,6 +37,7 @@ impl Default for Options {
             max_age: None,
             records: false,
             compilations: false,
+            offer: Extensions::SESSION_LEDGERS,
         }
     }
 }

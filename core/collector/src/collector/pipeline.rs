@@ -1,13 +1,12 @@
-//! Running frames through the receiver and the admission, from links, segments and saved context.
+//! Running frames from links, segments and saved context through the receiver and the tables.
 
 use emberwire_core::receive::Fate;
-use emberwire_host::NoteReader;
-use emberwire_host::{Disk, Error, Keys, Now, Receiver, ReceiverOptions};
+use emberwire_host::{Disk, Error, Keys, NoteReader, Now, Receiver, ReceiverOptions};
 
 use super::admission::{Admission, FrameSource, Outcome};
-use super::fleet::{Fleet, SessionKey};
+use super::fleet::{Fleet, NODE_SESSIONS, SessionName};
 use super::options::{Counts, Options};
-use crate::store::{Batch, Scanned, Scanner, Segment};
+use crate::store::{Batch, Scanned, Scanner, Segment, is_damage};
 
 /// A receiver, and the tables that are kept in step with it.
 pub(super) struct Pipeline<P> {
@@ -29,7 +28,8 @@ fn receiver(keys: Option<Keys>, compilations: bool, allow_unsealed: bool) -> Rec
 }
 
 impl<P: Clone + PartialEq> Pipeline<P> {
-    /// Ready to [`replay`](Self::replay). Before frames from links, it needs to [`restart`](Self::restart).
+    /// A pipeline that can [`replay`](Self::replay) segments. It must [`restart`](Self::restart)
+    /// before it takes frames from links.
     pub fn new(fleet: Fleet<P>, options: &Options) -> Self {
         Self {
             receiver: receiver(options.keys.clone(), false, true),
@@ -40,23 +40,25 @@ impl<P: Clone + PartialEq> Pipeline<P> {
         }
     }
 
+    /// Takes one frame, and adds to the batch whatever is to be stored for it.
     pub fn take(
         &mut self,
         frame: &[u8],
         source: &FrameSource<P>,
         now: Now,
-        to: &mut Batch,
+        batch: &mut Batch,
     ) -> (Fate, Outcome) {
-        let (receiver, mut admission) = self.split(source, now, to);
+        let (receiver, mut admission) = self.split(source, now, batch);
         // What a session sent before this receiver met it may well be in the store.
         receiver.set_joining(true);
         let fate = receiver.handle_frame_with(frame, now, &mut admission);
         let outcome = admission.outcome;
-        outcome.changed.iter().for_each(|key| self.review(key, now));
+        outcome.new_keyframes.iter().for_each(|name| self.drop_stale_keyframes(name));
+        outcome.opened.iter().for_each(|name| self.limit_sessions(name, now));
         (fate, outcome)
     }
 
-    /// Enters a segment's frames in the ledgers, as far as it can be read.
+    /// Enters a segment's frames in the ledgers, up to any part that the disk has lost.
     pub fn replay(&mut self, disk: &impl Disk, segment: &Segment, now: Now) -> Result<(), Error> {
         let (mut scanner, mut notes) = (Scanner::new(segment.clone()), NoteReader::default());
         loop {
@@ -68,11 +70,14 @@ impl<P: Clone + PartialEq> Pipeline<P> {
                     self.take_stored(frame, &FrameSource::Segment, notes.date(now))
                 }
                 Ok(Scanned::Damaged) => {}
-                Ok(Scanned::End) | Err(_) => break,
+                Ok(Scanned::End) => break,
+                Err(cause) if is_damage(&cause) => break,
+                Err(cause) => {
+                    return Err(Error::during(format_args!("read {}", segment.name))(cause));
+                }
             }
         }
-        self.fleet.each_busy(|_, account| account.commit());
-        self.fleet.clear_busy();
+        self.fleet.journal.commit();
         self.sweep(now);
         Ok(())
     }
@@ -80,8 +85,8 @@ impl<P: Clone + PartialEq> Pipeline<P> {
     /// Goes on with a new receiver, which knows the sessions in `earlier` and the present ones, as
     /// far as the keys now let them in.
     pub fn restart(&mut self, mut earlier: Vec<u8>, now: Now) {
-        earlier.append(&mut self.fleet.take_contexts());
-        let counted = (self.counts, *self.receiver.stats());
+        earlier.append(&mut self.fleet.take_contexts(now));
+        let (counts, stats) = (self.counts, *self.receiver.stats());
         self.receiver = receiver(self.keys.clone(), self.compilations, false);
         let mut notes = NoteReader::default();
         for coded in earlier.split_mut(|&byte| byte == 0) {
@@ -90,13 +95,13 @@ impl<P: Clone + PartialEq> Pipeline<P> {
                 self.take_stored(&coded[..len], &FrameSource::SavedContext, notes.date(now));
             }
         }
-        self.counts = counted.0;
-        self.receiver.resume(counted.1);
+        self.counts = counts;
+        self.receiver.resume(stats);
     }
 
     /// Ends the sessions that are over a limit of time or memory.
     pub fn sweep(&mut self, now: Now) {
-        self.fleet.sweep(now.wall).iter().for_each(|key| self.end(key, now));
+        self.fleet.sweep(now.elapsed).iter().for_each(|name| self.end(name, now));
     }
 
     /// Takes a frame that has been stored and handed out before.
@@ -105,28 +110,28 @@ impl<P: Clone + PartialEq> Pipeline<P> {
         while self.receiver.pop_event().is_some() {}
     }
 
-    fn review(&mut self, (name, session): &SessionKey, now: Now) {
-        let Some(node) = self.fleet.nodes.get_mut(name) else { return };
-        if let Some(context) = node.sessions.iter_mut().rfind(|it| it.session == *session) {
-            let origin = context.origin(name);
-            let decoder = self.receiver.decoder(&origin);
-            context.retain_keyframes(|epoch| {
-                decoder.is_some_and(|it| it.holds_keyframe(&origin, epoch))
-            });
-        }
-        if let Some(surplus) = node.surplus_session() {
-            self.end(&(name.clone(), surplus), now);
+    /// Drops the copies of those keyframes that the decoder has dropped.
+    fn drop_stale_keyframes(&mut self, name: &SessionName) {
+        let origin = name.key.origin(&name.node);
+        if let Some((context, decoder)) =
+            self.fleet.context_mut(name).zip(self.receiver.decoder(&origin))
+        {
+            context.retain_keyframes(|epoch| decoder.holds_keyframe(&origin, epoch));
         }
     }
 
-    fn end(&mut self, (name, session): &SessionKey, now: Now) {
-        let mut sessions = self.fleet.nodes.get(name).into_iter().flat_map(|node| &node.sessions);
-        if let Some(origin) = sessions.find(|it| it.session == *session).map(|it| it.origin(name)) {
-            let mut unused = Batch::default();
-            let (receiver, mut admission) =
-                self.split(&FrameSource::SavedContext, now, &mut unused);
-            receiver.end_session(&origin, now, &mut admission);
+    /// Ends a node's oldest session if it has too many, now that it has `opened` another.
+    fn limit_sessions(&mut self, opened: &SessionName, now: Now) {
+        let Some(node) = self.fleet.nodes.get(&opened.node) else { return };
+        for key in node.surplus_sessions(NODE_SESSIONS) {
+            self.end(&SessionName { node: opened.node.clone(), key }, now);
         }
+    }
+
+    fn end(&mut self, name: &SessionName, now: Now) {
+        let mut unused = Batch::default();
+        let (receiver, mut admission) = self.split(&FrameSource::SavedContext, now, &mut unused);
+        receiver.end_session(&name.key.origin(&name.node), now, &mut admission);
     }
 
     fn split<'a>(

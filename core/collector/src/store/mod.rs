@@ -3,12 +3,14 @@
 //! A [`Collector`](crate::Collector) writes it. [`Source`](crate::Source) reads it like any link,
 //! [`Reader`] reads it from any [`Disk`](emberwire_host::Disk), and [`Tail`] follows it from a saved place.
 
+mod fault;
 mod reader;
 mod scanner;
 mod segment;
 mod tail;
 mod writer;
 
+pub(crate) use fault::{is_damage, is_refusal};
 pub use reader::Reader;
 pub(crate) use scanner::{Scanned, Scanner};
 pub(crate) use segment::Segment;

@@ -66,6 +66,13 @@ impl Memory {
     pub fn samples(&self, keys: Option<&Keys>) -> Vec<i64> {
         self.read_store(keys).0.iter().filter_map(number).collect()
     }
+
+    /// The numbers of the unsealed samples in the store, in rising order.
+    pub fn sorted_samples(&self) -> Vec<i64> {
+        let mut samples = self.samples(None);
+        samples.sort_unstable();
+        samples
+    }
 }
 
 /// A sample's only value, which counts the samples of its node.
@@ -144,12 +151,27 @@ impl Node {
 
     /// Without a clock. Only with `boot` does it have a spool.
     pub fn booted(name: &str, keys: Option<&Keys>, boot: Option<u32>) -> Self {
+        Self::session(name, keys, boot, boot.map_or(u64::MAX, u64::from))
+    }
+
+    /// Like [`booted`](Self::booted), with any session id, as on a clone of the spool.
+    pub fn session(name: &str, keys: Option<&Keys>, boot: Option<u32>, id: u64) -> Self {
         let mut options = EncodeOptions::default();
         (options.batch, options.tagged, options.keys) = (1, true, keys.cloned());
         options.max_delay = Some(1000);
-        let origin = Origin::new(name, SessionId(boot.map_or(u64::MAX, u64::from)));
+        let origin = Origin::new(name, SessionId(id));
         let origin = boot.map_or(origin, |boot| origin.spooled(SpoolId { generation: 7, boot }));
         Self { encoder: Encoder::new(origin, &options).unwrap(), boot: boot.unwrap_or(0), next: 0 }
+    }
+
+    /// The same session, with samples that are numbered from `first`.
+    pub fn counting_from(self, first: i64) -> Self {
+        Self { next: first, ..self }
+    }
+
+    /// Announces that no frame below this number will be sent again.
+    pub fn floor(&mut self, number: u64) -> Vec<Sent> {
+        self.call(|encoder, now, sink| encoder.sender().floor(now, number, sink))
     }
 
     pub fn with_clock(mut self, unix_at_zero: i64, clock: Clock) -> Self {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use emberwire_core::pacing::TokenBucket;
 use emberwire_core::receive::Fate;
-use emberwire_core::{Deframer, Scan};
+use emberwire_core::{Deframer, MAX_FRAME, Millis, Scan};
 use emberwire_host::{Directory, Endpoint, Link, Now, append_frame, serial, udp};
 use listen::{LinkIndex, QueueSender, QueueShare, Queued, Received};
 
@@ -46,7 +46,7 @@ struct RateLimit {
 
 impl RateLimit {
     /// Even the slowest link may send this many bytes at once, so that any acknowledgement fits.
-    const MIN_BURST_BYTES: u32 = 512;
+    const MIN_BURST_BYTES: u32 = MAX_FRAME as u32;
 
     fn new(bytes_per_second: u32) -> Self {
         let byte_time = Duration::from_secs(1) / bytes_per_second;
@@ -128,7 +128,7 @@ impl Listener {
 
     fn take(
         &mut self,
-        Queued { link, input }: Queued,
+        Queued { link, input, .. }: Queued,
         collector: &mut Collector,
         report: &mut Report,
         now: Now,
@@ -218,7 +218,10 @@ impl Links {
         });
         let now = Now::since(start);
         for queued in first.into_iter().chain(self.queue.try_iter().take(MAX_BATCH)) {
-            self.listeners[queued.link.0].take(queued, collector, report, now);
+            let elapsed =
+                Millis(queued.arrived.saturating_duration_since(start).as_millis() as i64);
+            let arrived = Now { elapsed, wall: now.wall_at(elapsed) };
+            self.listeners[queued.link.0].take(queued, collector, report, arrived);
         }
     }
 

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, Sender, TryRecvError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use emberwire_core::MAX_FRAME;
 use emberwire_host::serial::Port;
@@ -22,6 +22,8 @@ pub(super) struct LinkIndex(pub usize);
 /// An item in the queue from the links' threads to the collector.
 pub(super) struct Queued {
     pub link: LinkIndex,
+    /// When the link's thread read it. Acknowledgements count their delay from here.
+    pub arrived: Instant,
     pub input: Received,
 }
 
@@ -84,7 +86,7 @@ impl QueueSender {
         } else {
             bytes.fetch_add(input.cost(), Ordering::Relaxed);
             // The queue closes only when the process is ending.
-            drop(self.queue.send(Queued { link: self.link, input }));
+            drop(self.queue.send(Queued { link: self.link, arrived: Instant::now(), input }));
         }
     }
 }
