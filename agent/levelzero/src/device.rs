@@ -49,9 +49,16 @@ impl Device {
     }
 
     /// Whether it is wedged, or for another reason needs a reset.
+    ///
+    /// On i915, Intel's driver finds out by creating and destroying a kernel context. On xe it says
+    /// `false` even for a wedged card, whose [`memory`](Self::memory) then fails.
     pub fn needs_reset(&self) -> Result<bool, Code> {
         // SAFETY: a device handle.
-        Ok(unsafe { call::get(self.api.zesDeviceGetState, self.handle) }?.reset != 0)
+        let state = unsafe { call::get(self.api.zesDeviceGetState, self.handle) }?;
+        // Data Center Max cards keep the repair flag for good once a repair has been performed.
+        let is_repaired = state.repaired == sys::ZES_REPAIR_STATUS_PERFORMED;
+        let settled = if is_repaired { sys::ZES_RESET_REASON_FLAG_REPAIR } else { 0 };
+        Ok(state.reset & !settled != 0)
     }
 
     /// The state of its PCI link.
@@ -65,6 +72,7 @@ impl Device {
             retraining: state.stabilityIssues & sys::ZES_PCI_LINK_STAB_ISSUE_FLAG_RETRAINING != 0,
             generation: known(state.speed.r#gen),
             width: known(state.speed.width),
+            assessed: state.status != sys::ZES_PCI_LINK_STATUS_UNKNOWN,
         })
     }
 
@@ -84,6 +92,7 @@ impl Device {
             },
             // SAFETY: a sensor's handle.
             celsius: unsafe { call::get(api.zesTemperatureGetState, handle) },
+            limit: Some(properties.maxTemperature).filter(|&limit| limit > 0.0),
         };
         Ok(sensors.into_iter().map(read).collect())
     }
@@ -131,15 +140,31 @@ impl Device {
         domains.into_iter().map(read).collect()
     }
 
-    /// Counters of busy time: the driver's totals over all engines, or else one for each engine.
-    /// Intel's driver needs `CAP_SYS_ADMIN` for them.
+    /// The sustained power in watts that the whole device is limited to by default, if the driver
+    /// tells.
+    pub fn power_limit(&self) -> Result<Option<f64>, Code> {
+        let api = self.api;
+        // SAFETY: both functions are for power domains.
+        let domains =
+            unsafe { self.parts(api.zesDeviceEnumPowerDomains, api.zesPowerGetProperties) }?;
+        let whole = domains.iter().filter(|(_, domain)| domain.onSubdevice == 0);
+        let milliwatts = whole.map(|(_, domain)| domain.defaultLimit).max();
+        Ok(milliwatts.filter(|&limit| limit > 0).map(|limit| f64::from(limit) / 1000.0))
+    }
+
+    /// Counters of busy time: one for each engine, or else those of the driver's groups of engines.
+    /// A group's counter can be the mean of its engines, which hides one that is saturated.
+    ///
+    /// Intel's driver needs root and the kernel's perf events for them. It keeps those open from
+    /// the first call until the process ends, and on xe that keeps the card awake.
     pub fn activity(&self) -> Result<Vec<Counter>, Code> {
         let api = self.api;
         // SAFETY: both functions are for engine groups.
         let mut groups =
             unsafe { self.parts(api.zesDeviceEnumEngineGroups, api.zesEngineGetProperties) }?;
-        if groups.iter().any(|(_, group)| group.r#type == sys::ZES_ENGINE_GROUP_ALL) {
-            groups.retain(|(_, group)| group.r#type == sys::ZES_ENGINE_GROUP_ALL);
+        let singles = sys::ZES_ENGINE_GROUP_COMPUTE_SINGLE..=sys::ZES_ENGINE_GROUP_3D_SINGLE;
+        if groups.iter().any(|(_, group)| singles.contains(&group.r#type)) {
+            groups.retain(|(_, group)| singles.contains(&group.r#type));
         }
         let read = |(handle, _)| {
             // SAFETY: an engine group's handle.
@@ -171,11 +196,16 @@ impl Device {
     }
 
     /// How many hardware errors of one kind it has counted. Intel's driver tells only root.
+    ///
+    /// Engine resets, and the faults of applications and of the driver, are left out.
     pub fn errors(&self, kind: ErrorKind) -> Result<u64, Code> {
         let api = self.api;
-        let wanted = match kind {
-            ErrorKind::Correctable => sys::ZES_RAS_ERROR_TYPE_CORRECTABLE,
-            ErrorKind::Uncorrectable => sys::ZES_RAS_ERROR_TYPE_UNCORRECTABLE,
+        // Only the uncorrectable set counts software's faults, in its first three categories.
+        let (wanted, first_category) = match kind {
+            ErrorKind::Correctable => (sys::ZES_RAS_ERROR_TYPE_CORRECTABLE, 0),
+            ErrorKind::Uncorrectable => {
+                (sys::ZES_RAS_ERROR_TYPE_UNCORRECTABLE, sys::ZES_RAS_ERROR_CAT_COMPUTE_ERRORS)
+            }
         };
         // SAFETY: both functions are for error sets.
         let sets = unsafe { self.parts(api.zesDeviceEnumRasErrorSets, api.zesRasGetProperties) }?;
@@ -186,7 +216,8 @@ impl Device {
             let clear = 0;
             // SAFETY: an error set's handle, and a struct with its `stype` set.
             call::check(unsafe { (api.zesRasGetState)(*handle, clear, &raw mut state) })?;
-            total = Some(state.category.into_iter().fold(total.unwrap_or(0), u64::saturating_add));
+            let hardware = state.category.into_iter().skip(first_category as usize);
+            total = Some(hardware.fold(total.unwrap_or(0), u64::saturating_add));
         }
         total.ok_or(Code::UNSUPPORTED)
     }

@@ -65,6 +65,10 @@ pub struct PciLink {
     pub generation: Option<u32>,
     /// The lanes in use, if known.
     pub width: Option<u32>,
+    /// Whether the driver has judged the link at all. If not, as Intel's never does under Linux,
+    /// the three flags above are false whatever its state.
+    #[serde(default)]
+    pub assessed: bool,
 }
 
 /// Where a temperature is measured. Each is the hottest point of its part.
@@ -89,6 +93,9 @@ pub struct Temperature {
     pub sensor: Sensor,
     /// Its reading in °C.
     pub celsius: Result<f64, Code>,
+    /// The most °C that the device is made for, if the driver tells.
+    #[serde(default)]
+    pub limit: Option<f64>,
 }
 
 /// All memory modules of a device together.
@@ -97,7 +104,7 @@ pub struct Temperature {
 pub struct Memory {
     /// Bytes installed.
     pub size: u64,
-    /// Bytes in use.
+    /// Bytes in use. Without `CAP_PERFMON`, the i915 driver and older xe drivers always say 0.
     pub used: u64,
     /// The health of the worst module.
     pub health: MemoryHealth,
@@ -125,6 +132,7 @@ pub struct Counter {
     /// Microjoules, or microseconds of activity.
     pub value: u64,
     /// When it was read, in microseconds. Comparable only with readings of the same counter.
+    /// The xe driver gives activity and its time in clock ticks, so only their ratio has a meaning.
     pub micros: u64,
 }
 
@@ -149,6 +157,13 @@ impl Clock {
     pub const THERMAL: u32 = sys::ZES_FREQ_THROTTLE_REASON_FLAG_THERMAL_LIMIT;
     /// Throttled at the power supply's request.
     pub const POWER_SUPPLY: u32 = sys::ZES_FREQ_THROTTLE_REASON_FLAG_PSU_ALERT;
+    // The headers against which `sys` is checked are older than the next three flags.
+    /// Throttled by a voltage excursion.
+    pub const VOLTAGE: u32 = 1 << 7;
+    /// Throttled by any thermal condition. Newer cards report this in place of [`Self::THERMAL`].
+    pub const ANY_THERMAL: u32 = 1 << 8;
+    /// Throttled by any power limit. Newer cards report this in place of the three single limits.
+    pub const ANY_POWER: u32 = 1 << 9;
 }
 
 /// The two classes of hardware error that RAS counts.

@@ -8,6 +8,7 @@ use std::{env, iter};
 use emberwire_levelzero::sys::*;
 use emberwire_levelzero::{Bdf, LEGACY_VARIABLE};
 
+use crate::profile::Profile;
 use crate::script::{Part, PciIssue};
 use crate::world::{Call, Id, code, fill, hand_out, insist, suffer, world};
 
@@ -62,7 +63,8 @@ fn describe(Call { device, .. }: &mut Call<'_>, out: &mut ze_device_properties_t
     (out.r#type, out.deviceId) =
         if device.npu { (ZE_DEVICE_TYPE_VPU, 0x7d1d) } else { (ZE_DEVICE_TYPE_GPU, 0x56a0) };
     out.vendorId = device.vendor_id.unwrap_or(0x8086);
-    out.flags = if device.integrated { ZE_DEVICE_PROPERTY_FLAG_INTEGRATED } else { 0 };
+    let integrated = device.integrated || device.profile == Profile::Integrated;
+    out.flags = if integrated { ZE_DEVICE_PROPERTY_FLAG_INTEGRATED } else { 0 };
     write_text(&mut out.name, if device.npu { "simulated NPU" } else { "simulated GPU" });
 }
 
@@ -90,7 +92,13 @@ pub unsafe extern "C" fn properties(device: Handle, out: *mut zes_device_propert
 
 pub unsafe extern "C" fn state(device: Handle, out: *mut zes_device_state_t) -> u32 {
     let answer = |call: &mut Call<'_>, out: &mut zes_device_state_t| {
-        out.reset = if call.device.needs_reset { ZES_RESET_REASON_FLAG_WEDGED } else { 0 };
+        if call.device.needs_reset && !call.device.profile.hides_wedging() {
+            out.reset |= ZES_RESET_REASON_FLAG_WEDGED;
+        }
+        if call.device.repaired {
+            out.reset |= ZES_RESET_REASON_FLAG_REPAIR;
+            out.repaired = ZES_REPAIR_STATUS_PERFORMED;
+        }
     };
     // SAFETY: by the caller's contract.
     unsafe { fill(device, Part::State, out, answer) }
@@ -116,13 +124,17 @@ pub unsafe extern "C" fn pci_state(device: Handle, out: *mut zes_pci_state_t) ->
         let (quality, stability) =
             (ZES_PCI_LINK_STATUS_QUALITY_ISSUES, ZES_PCI_LINK_STATUS_STABILITY_ISSUES);
         (out.status, out.qualityIssues, out.stabilityIssues) = match call.device.pci_issue {
-            None => (0, 0, 0),
+            _ if !call.device.profile.judges_link() => (ZES_PCI_LINK_STATUS_UNKNOWN, 0, 0),
+            None => (ZES_PCI_LINK_STATUS_GOOD, 0, 0),
             Some(PciIssue::Replays) => (quality, ZES_PCI_LINK_QUAL_ISSUE_FLAG_REPLAYS, 0),
             Some(PciIssue::Speed) => (quality, ZES_PCI_LINK_QUAL_ISSUE_FLAG_SPEED, 0),
             Some(PciIssue::Retraining) => (stability, 0, ZES_PCI_LINK_STAB_ISSUE_FLAG_RETRAINING),
         };
-        let generation = call.device.pci_generation.unwrap_or(4);
-        out.speed = zes_pci_speed_t { r#gen: generation, width: 16, maxBandwidth: -1 };
+        let (generation, width) = match call.device.profile {
+            Profile::Integrated => (-1, -1),
+            _ => (call.device.pci_generation.unwrap_or(4), 16),
+        };
+        out.speed = zes_pci_speed_t { r#gen: generation, width, maxBandwidth: -1 };
     };
     // SAFETY: by the caller's contract.
     unsafe { fill(device, Part::Pci, out, answer) }

@@ -10,8 +10,11 @@
 //! Replace the file by renaming another over it, so that it is never read half-written.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::Deserialize;
+
+use crate::profile::Profile;
 
 /// The whole file.
 #[derive(Deserialize)]
@@ -25,6 +28,9 @@ pub struct Script {
     pub fixed_device_list: bool,
     /// Print on stdout in every call.
     pub chatter: bool,
+    /// Append a line to this file for each call about a device: the process's id, the device's
+    /// position and the part, as in `4711 0 Power`.
+    pub log: Option<PathBuf>,
     /// One card by default. `device = []` gives none.
     pub device: Vec<Device>,
 }
@@ -37,6 +43,7 @@ impl Default for Script {
             core_init: None,
             fixed_device_list: false,
             chatter: false,
+            log: None,
             device,
         }
     }
@@ -46,6 +53,13 @@ impl Default for Script {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Device {
+    /// `arc-i915`, `arc-xe`, `integrated` or `max`: behave as that family does.
+    pub profile: Profile,
+    /// The kernel refuses perf events, as Debian's does without `CAP_SYS_ADMIN`. The driver then
+    /// lists no engines.
+    pub no_perf_events: bool,
+    /// The caller lacks `CAP_PERFMON`.
+    pub no_perfmon: bool,
     /// Belongs only to the copy of the driver whose file has this name.
     pub library: Option<String>,
     /// 0000:03:00.0 for the first device, 0000:04:00.0 for the second, and so on.
@@ -57,6 +71,8 @@ pub struct Device {
     pub integrated: bool,
     /// Each sensor that exists, in °C.
     pub temperatures: Option<BTreeMap<Sensor, f64>>,
+    /// The most °C that each sensor is made for.
+    pub max_temperature: Option<f64>,
     /// 16 GiB by default.
     pub memory_bytes: Option<u64>,
     /// Give the size only in the deprecated field, as old drivers do.
@@ -66,8 +82,14 @@ pub struct Device {
     pub pci_issue: Option<PciIssue>,
     /// 4 by default. Negative means unknown.
     pub pci_generation: Option<i32>,
+    /// The card is wedged.
     pub needs_reset: bool,
+    /// An in-field repair was performed at some time.
+    pub repaired: bool,
+    /// 0 makes the energy counter stand still.
     pub watts: Option<f64>,
+    /// The default limit on sustained power.
+    pub limit_watts: Option<i32>,
     /// Added to the energy counter: change it to make the counter jump.
     pub energy_offset_uj: i64,
     /// Negative means unknown.
@@ -77,6 +99,8 @@ pub struct Device {
     pub busy_percent: Option<f64>,
     pub correctable_errors: u64,
     pub uncorrectable_errors: u64,
+    /// Engine resets, and as many faults of applications. The driver counts both as uncorrectable.
+    pub engine_resets: u64,
     /// What the calls about a part do instead of answering.
     pub faults: BTreeMap<Part, Fault>,
 }
@@ -110,7 +134,7 @@ pub enum PciIssue {
 }
 
 /// A group of calls.
-#[derive(Clone, Copy, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(rename_all = "kebab-case")]
 pub enum Part {
     /// Every group but `identity`.

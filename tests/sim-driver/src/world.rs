@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
+use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
@@ -26,7 +27,7 @@ pub struct Id {
 /// to use the tables.
 static OBJECTS: [[[usize; 4]; PARTS]; DEVICES] = [[[0; 4]; PARTS]; DEVICES];
 const DEVICES: usize = 80;
-const PARTS: usize = 4;
+const PARTS: usize = 8;
 
 impl Id {
     pub fn handle(self) -> Handle {
@@ -148,7 +149,8 @@ pub unsafe fn fill<T: Plain>(
 pub unsafe fn list(
     handle: Handle,
     part: Part,
-    (count, out): (*mut u32, *mut Handle),
+    count: *mut u32,
+    out: *mut Handle,
     how_many: impl FnOnce(&Device) -> usize,
 ) -> u32 {
     code(serve(handle, part, |call| {
@@ -179,11 +181,20 @@ pub unsafe fn hand_out(ids: impl ExactSizeIterator<Item = Id>, count: *mut u32, 
 fn serve(handle: Handle, part: Part, answer: impl FnOnce(&mut Call<'_>)) -> Outcome {
     let (id, world) = (Id::of(handle), &mut *world());
     insist(world.sysman || part == Part::Identity, "Sysman must be started before it is used");
+    if let Some(path) = &world.script.log {
+        let line = format!("{} {} {part:?}\n", process::id(), id.device);
+        let file = fs::File::options().append(true).create(true).open(path);
+        let written = file.and_then(|mut file| file.write_all(line.as_bytes()));
+        insist(written.is_ok(), "bad script: the log must be writable");
+    }
     let device = world.script.device.get(id.device).ok_or(ZE_RESULT_ERROR_DEVICE_LOST)?;
     let general = device.faults.get(&Part::All).filter(|_| part != Part::Identity);
     suffer(device.faults.get(&part).or(general).copied())?;
     if device.npu && !matches!(part, Part::Identity | Part::Engine) {
         return Err(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE);
+    }
+    if part == Part::Memory && device.needs_reset && device.profile.hides_wedging() {
+        return Err(ZE_RESULT_ERROR_UNKNOWN);
     }
     let micros = world.started.elapsed().as_micros() as u64;
     let counter = world.counters.entry((id.device, part)).or_insert((1e12, micros));
