@@ -1,5 +1,6 @@
 //! The `probe` command: what this box offers, and why anything is missing.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -7,21 +8,23 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use emberwire_schema::Absence;
 use emberwire_schema::text::printable;
-use emberwire_schema::{MetricInfo, Value};
 use serde::Serialize;
 
 use crate::model;
-use crate::providers::advice::{self, Advice};
-use crate::providers::census::{self, Found};
-use crate::providers::host;
-use crate::providers::levelzero::{Driver, Mode, Snapshot};
-use crate::providers::readings::Origin;
+use crate::providers::Environment;
+use crate::providers::levelzero::Monitor;
+use crate::providers::pool::{Observation, Pool, Round};
+use crate::providers::readings::{Entry, Missing, Source};
 use crate::providers::sysfs::Sysfs;
 use crate::providers::track::Track;
 
-/// Power and utilisation need two readings.
-const BETWEEN_READINGS: Duration = Duration::from_millis(250);
+/// How long the providers get to answer, which is enough to get past a driver call that hangs.
+const PATIENCE: Duration = Duration::from_secs(12);
+/// The pauses before further readings. A rate needs two, and those of an energy counter with
+/// coarse steps must be a second apart.
+const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_millis(750)];
 
 /// The flags of `probe`.
 #[derive(Args)]
@@ -33,6 +36,10 @@ pub struct Options {
     /// Where sysfs is mounted [default: /sys]
     #[arg(long, value_name = "DIR")]
     sysfs_root: Option<PathBuf>,
+
+    /// Where procfs is mounted [default: /proc]
+    #[arg(long, value_name = "DIR")]
+    proc_root: Option<PathBuf>,
 
     /// Look for the TVM runtime in this directory
     #[arg(long, value_name = "DIR")]
@@ -85,6 +92,18 @@ struct Measured {
 }
 
 #[derive(Serialize)]
+struct Advice {
+    cause: String,
+    remedy: &'static str,
+}
+
+impl From<Missing> for Advice {
+    fn from(missing: Missing) -> Self {
+        Self { cause: missing.cause.into(), remedy: missing.remedy }
+    }
+}
+
+#[derive(Serialize)]
 #[serde(untagged)]
 enum State<T> {
     Present(T),
@@ -94,27 +113,11 @@ enum State<T> {
 /// Looks at the box and prints the findings. Missing things are findings, not failures.
 pub fn run(options: &Options) -> Result<()> {
     let sysfs = Sysfs::open(options.sysfs_root.as_deref())?;
-    let mut driver = Driver::new(Mode::Sysman, sysfs.clone(), None);
-    let mut round = || {
-        let snapshot = driver.read().clone();
-        let mut devices = census::read(&snapshot, &sysfs);
-        let (address, readings) = (host::DEVICE.into(), host::read(&sysfs));
-        devices.push(Found {
-            address,
-            name: host::NAME.into(),
-            index: None,
-            lost: false,
-            readings,
-        });
-        (snapshot, devices)
-    };
-    let (_, before) = round();
-    thread::sleep(BETWEEN_READINGS);
-    let (snapshot, devices) = round();
-    let findings = Findings {
-        runtimes: vec![level_zero(&snapshot), tvm(options.tvm_lib.as_deref())],
-        devices: devices.into_iter().map(|device| measure(device, &before)).collect(),
-    };
+    let monitor = Monitor::start_silently(sysfs.clone())?;
+    let mut environment = Environment::new(&sysfs, options.proc_root.as_deref(), &monitor)?;
+    environment.is_patient = true;
+    let mut findings = survey(&mut environment.start_providers()?);
+    findings.runtimes.push(tvm(options.tvm_lib.as_deref()));
 
     let mut out = io::stdout().lock();
     match options.format {
@@ -130,44 +133,44 @@ fn runtime(name: &'static str, version: Result<String, Advice>) -> Runtime {
     Runtime { name, available, state }
 }
 
-fn level_zero(snapshot: &Snapshot) -> Runtime {
-    let loader = snapshot.runtime.as_ref().map_or("", |runtime| &runtime.loader_version);
-    let version = match &snapshot.outage {
-        None => Ok(format!("loader {loader}")),
-        Some(outage) => Err(advice::for_outage(outage)),
-    };
-    runtime("Level Zero", version)
-}
-
 fn tvm(library: Option<&Path>) -> Runtime {
     let remedy =
         "to run models, install TVM (pip install apache-tvm) or name its folder with --tvm-lib";
     runtime("TVM", model::probe(library).map_err(|cause| Advice { cause, remedy }))
 }
 
-fn measure(device: Found, before: &[Found]) -> Device {
-    let mut track = Track::new(&device.address);
-    if let Some(earlier) = before.iter().find(|earlier| earlier.address == device.address) {
-        track.sample(earlier.readings.clone());
+/// Reads all providers until their rates have values, or the pauses are used up.
+fn survey(pool: &mut Pool) -> Findings {
+    let (mut tracks, mut pauses) = (BTreeMap::new(), PAUSES.into_iter());
+    loop {
+        let Round { devices: observations, runtimes, .. } = pool.read(PATIENCE);
+        let (mut devices, mut awaits_rates) = (Vec::new(), false);
+        for Observation { device, readings } in observations {
+            let track = tracks.entry(device.address.clone()).or_insert(Track::new(&device.address));
+            let measured = track.measure(readings);
+            awaits_rates |= measured.awaits_rates;
+            let metrics = measured.metrics.into_iter().map(describe).collect();
+            devices.push(Device { address: device.address, name: device.name, metrics });
+        }
+        let Some(pause) = pauses.next().filter(|_| awaits_rates) else {
+            let runtimes = runtimes
+                .into_iter()
+                .map(|found| runtime(found.name, found.state.map_err(Advice::from)));
+            return Findings { runtimes: runtimes.collect(), devices };
+        };
+        thread::sleep(pause);
     }
-    let sample = track.sample(device.readings.clone());
-    let describe = |(metric, value): (&MetricInfo, Value)| {
-        let entry = device.readings.0.iter().find(|entry| entry.metric == *metric);
-        let source = match entry.map(|entry| entry.origin) {
-            Some(Origin::LevelZero(_)) => "Level Zero",
-            _ => "kernel",
-        };
-        let state = match value {
-            Value::Absent(why) => State::Missing(advice::for_metric(&metric.name, why)),
-            _ => {
-                let value = value.to_f64(metric.decimals).unwrap_or(f64::NAN);
-                State::Present(Measured { value, source })
-            }
-        };
-        Metric { name: metric.name.clone(), state }
+}
+
+fn describe(entry: Entry<f64>) -> Metric {
+    let state = match (entry.outcome, &entry.source) {
+        (Ok(value), source) => State::Present(Measured { value, source: source.label() }),
+        (Err(Missing { absence: Absence::DriverError, cause, remedy }), Source::Kernel(path)) => {
+            State::Missing(Advice { cause: format!("{}: {cause}", path.display()), remedy })
+        }
+        (Err(missing), _) => State::Missing(missing.into()),
     };
-    let metrics = sample.readings().map(describe).collect();
-    Device { address: device.address, name: device.name, metrics }
+    Metric { name: entry.metric.name, state }
 }
 
 fn print(findings: &Findings, out: &mut impl Write) -> io::Result<()> {
@@ -188,7 +191,7 @@ fn print(findings: &Findings, out: &mut impl Write) -> io::Result<()> {
                     writeln!(out, "  {name:<24} {value:<12} {source}")?;
                 }
                 State::Missing(Advice { cause, remedy }) => {
-                    writeln!(out, "  {name:<24} {:<12} {cause}: {remedy}", "missing")?;
+                    writeln!(out, "  {name:<24} {:<12} {}: {remedy}", "missing", printable(cause))?;
                 }
             }
         }

@@ -4,40 +4,33 @@
 //! hidden subcommand, answers in [`serve`].
 
 mod channel;
+mod failure;
 mod process;
+mod relapse;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
+use emberwire_core::pacing::Backoff;
+use emberwire_schema::descriptor::alert::Alert;
 use emberwire_schema::pb::v1::event;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::channel::serve;
+pub use self::failure::Failure;
 use self::process::Process;
+use self::relapse::{RECOVERED, Relapses};
 use crate::log::say;
 use crate::outbox::Outbox;
+use crate::providers::standing;
 
-/// The pause before a restart doubles from the first of these to the second.
-const BACKOFF: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(60));
-/// A worker that answers for this long has recovered, and the pause starts over.
-const RECOVERED: Duration = Duration::from_secs(60);
-
-/// Why a call has no answer.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Failure {
-    /// The process died, or could not start. The text says how, and what it printed last.
-    #[error("{0}")]
-    Crashed(String),
-    /// The process did not answer within this time, and was killed.
-    #[error("gave no answer within {0:?}, and was killed")]
-    Hung(Duration),
-    /// The pause after an earlier failure is not over.
-    #[error("is waiting to restart")]
-    Resting,
-}
+/// The pauses before a restart.
+const RESTART: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(60));
+/// Most killed processes that may be stuck in the kernel. Beyond that, no successor starts.
+const MAX_DYING: usize = 4;
 
 /// A worker that answers each `Q` with an `A`. Its process starts with the first call, and again
 /// with the first call after a failure and its pause.
@@ -50,10 +43,11 @@ pub struct Worker<Q, A> {
     env: BTreeMap<OsString, OsString>,
     outbox: Option<Outbox>,
     process: Option<Process>,
-    /// Killed, but stuck in the kernel. No successor starts beside it, or they would pile up.
-    dying: Option<Process>,
+    /// The processes that were killed, but may be stuck in the kernel.
+    dying: Vec<Process>,
     restart_at: Instant,
-    pause: Duration,
+    backoff: Backoff,
+    relapses: Relapses,
     protocol: PhantomData<fn(Q) -> A>,
 }
 
@@ -66,9 +60,10 @@ impl<Q: Serialize, A: DeserializeOwned> Worker<Q, A> {
             env: BTreeMap::new(),
             outbox: None,
             process: None,
-            dying: None,
+            dying: Vec::new(),
             restart_at: Instant::now(),
-            pause: BACKOFF.0,
+            backoff: RESTART,
+            relapses: Relapses::default(),
             protocol: PhantomData,
         }
     }
@@ -78,9 +73,11 @@ impl<Q: Serialize, A: DeserializeOwned> Worker<Q, A> {
         self.env.insert(key.into(), value.into());
     }
 
-    /// Reports each crash and hang as an event, and on stderr.
-    pub fn reporting_to(self, outbox: Outbox) -> Self {
-        Self { outbox: Some(outbox), ..self }
+    /// Reports each crash and hang as an event and on stderr, and raises the alert `worker/NAME`
+    /// while they keep coming.
+    pub fn reporting_to(mut self, outbox: Outbox) -> Self {
+        self.outbox = Some(outbox);
+        self
     }
 
     /// Whether the next call goes to a process that has answered before, and so has state.
@@ -90,25 +87,59 @@ impl<Q: Serialize, A: DeserializeOwned> Worker<Q, A> {
 
     /// Sends `request`, and waits up to `timeout` for the answer, start-up included.
     pub fn call(&mut self, request: &Q, timeout: Duration) -> Result<A, Failure> {
-        self.dying.take_if(Process::has_exited);
-        if self.process.is_none() && (self.dying.is_some() || Instant::now() < self.restart_at) {
+        self.dying.retain_mut(|process| !process.has_exited());
+        let began = Instant::now();
+        if self.process.is_none() && (self.dying.len() >= MAX_DYING || began < self.restart_at) {
             return Err(Failure::Resting);
         }
-        self.exchange(request, timeout).inspect_err(|failure| {
-            self.restart_at = Instant::now() + self.pause;
-            self.pause = (self.pause * 2).min(BACKOFF.1);
-            if let Some(outbox) = &self.outbox {
-                say!("the {} worker {failure}", self.name);
-                outbox.event("", event::Kind::WorkerFailed, &self.name, failure.to_string());
-            }
-        })
+        let uptime =
+            self.process.as_ref().map_or(Duration::ZERO, |process| process.started.elapsed());
+        let answer = self.exchange(request, timeout);
+        match &answer {
+            Ok(_) => self.note_answer(uptime),
+            Err(failure) => self.note_failure(failure, uptime),
+        }
+        answer
     }
 
     /// Ends the process, if there is one. This is no failure: the next call starts another.
     pub fn stop(&mut self) {
         if let Some(mut process) = self.process.take() {
             process.kill();
-            self.dying = Some(process);
+            self.dying.extend((!process.has_exited()).then_some(process));
+        }
+    }
+
+    /// Lets the next call start a process without the pause after a failure. This is for a caller
+    /// that will not repeat the request which failed.
+    pub fn allow_restart(&mut self) {
+        self.restart_at = Instant::now();
+    }
+
+    /// Raises its alert, or keeps it up, although the worker answers. This is for a caller that
+    /// holds back requests which would fail.
+    pub fn raise_alert(&mut self, cause: &str) {
+        self.relapses.postpone_recovery(Instant::now());
+        self.set_alert(true, cause);
+    }
+
+    fn note_answer(&mut self, uptime: Duration) {
+        if uptime >= RECOVERED {
+            self.backoff.reset();
+        }
+        if self.relapses.has_recovered(Instant::now()) {
+            self.clear_alert();
+        }
+    }
+
+    fn note_failure(&mut self, failure: &Failure, uptime: Duration) {
+        self.restart_at = Instant::now() + self.backoff.next_delay();
+        if let Some(outbox) = &self.outbox {
+            say!("the {} worker {failure}", self.name);
+            outbox.event("", event::Kind::WorkerFailed, &self.name, failure.to_string());
+        }
+        if self.relapses.note_failure(Instant::now(), uptime) {
+            self.set_alert(true, &format!("the worker {failure}"));
         }
     }
 
@@ -121,17 +152,29 @@ impl<Q: Serialize, A: DeserializeOwned> Worker<Q, A> {
         };
         match process.channel.call(request, deadline) {
             Ok(answer) => {
-                if process.started.elapsed() >= RECOVERED {
-                    self.pause = BACKOFF.0;
-                }
                 self.process = Some(process);
                 Ok(answer)
             }
             Err(error) => {
-                let failure = process.post_mortem(&error, timeout);
-                self.dying = Some(process);
+                let failure = process.diagnose(&error, timeout);
+                self.dying.push(process);
                 Err(failure)
             }
+        }
+    }
+}
+
+impl<Q, A> Worker<Q, A> {
+    /// Clears its alert. This is for a caller that has no more use for the worker.
+    pub fn clear_alert(&self) {
+        self.set_alert(false, "the worker no longer fails");
+    }
+
+    fn set_alert(&self, stands: bool, message: &str) {
+        let Some(outbox) = &self.outbox else { return };
+        let alert = Alert::new("", &format!("worker/{}", self.name));
+        if let Some(change) = standing::set(alert, stands, || message.to_owned()) {
+            change.announce(outbox);
         }
     }
 }

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use clap::Args;
 use serde::Deserialize;
 
+use super::value::Period;
+
 /// How the box's hardware is read and judged.
 #[derive(Args, Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -14,7 +16,11 @@ pub struct ProviderSettings {
     #[arg(long, value_name = "DIR")]
     pub sysfs_root: Option<PathBuf>,
 
-    /// Raise an alert when a GPU or CPU is hotter than this [default: 95]
+    /// Where procfs is mounted [default: /proc]
+    #[arg(long, value_name = "DIR")]
+    pub proc_root: Option<PathBuf>,
+
+    /// Raise an alert when any sensor is hotter than this, or reaches its own limit [default: 95]
     #[arg(long, value_name = "CELSIUS")]
     pub temperature_limit: Option<Celsius>,
 
@@ -25,6 +31,10 @@ pub struct ProviderSettings {
     /// Clear the alert this far below the limit [default: 5]
     #[arg(long, value_name = "CELSIUS")]
     pub temperature_hysteresis: Option<Celsius>,
+
+    /// Keep the alert about a lost device up for this long after its return [default: 2m]
+    #[arg(long, value_name = "TIME")]
+    pub loss_hold: Option<Period>,
 }
 
 /// Degrees Celsius in a setting.

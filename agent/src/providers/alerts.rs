@@ -1,171 +1,295 @@
-//! Raises and clears alerts about one device: heat, health and throttling.
+//! Judges one device in each round: heat, health, throttling, blindness and loss.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use emberwire_levelzero::Clock;
-use emberwire_schema::{Metric, Sample, pb};
+use emberwire_schema::descriptor::alert::{BLIND, LOST, THROTTLING};
+use emberwire_schema::descriptor::{self, ASLEEP};
+use emberwire_schema::{Absence, Metric, pb};
 
-use crate::config::providers::{Celsius, ProviderSettings};
+use super::merge::{Heat, Limits};
+use super::readings::Entry;
+use super::track::Measurements;
 
 /// A card at its power limit throttles on and off all the time. That is one alert, not hundreds.
 const THROTTLE_HOLD: Duration = Duration::from_secs(30);
+/// A device that was seen this recently is not blind yet, so one failed read does not page.
+const BLIND_AFTER: Duration = Duration::from_millis(1500);
 
 /// The other reasons say only that the clock is at the end of its range, which is normal.
-const THROTTLE_REASONS: [(u32, &str); 5] = [
+const THROTTLE_REASONS: [(u32, &str); 7] = [
     (Clock::AVERAGE_POWER, "average power"),
     (Clock::BURST_POWER, "burst power"),
+    (Clock::ANY_POWER, "power"),
     (Clock::CURRENT, "current"),
-    (Clock::THERMAL, "heat"),
+    (Clock::VOLTAGE, "voltage"),
+    (Clock::THERMAL | Clock::ANY_THERMAL, "heat"),
     (Clock::POWER_SUPPLY, "the power supply"),
 ];
 
-/// When a device is too hot, in °C.
-#[derive(Clone, Copy)]
-pub struct Limits {
-    processor: f64,
-    memory: f64,
-    hysteresis: f64,
-}
-
-impl From<&ProviderSettings> for Limits {
-    fn from(settings: &ProviderSettings) -> Self {
-        let or = |setting: Option<Celsius>, default| setting.map_or(default, |limit| limit.0);
-        let processor = or(settings.temperature_limit, 95.0);
-        Self {
-            processor,
-            memory: or(settings.memory_temperature_limit, processor),
-            hysteresis: or(settings.temperature_hysteresis, 5.0),
-        }
-    }
-}
-
-/// An alert that was raised or cleared.
+/// What one round says about one alert. An alert that gets no verdict stays as it was.
 #[derive(Debug)]
-pub struct Change {
-    pub name: &'static str,
-    pub raised: bool,
+pub struct Verdict {
+    pub name: String,
+    pub stands: bool,
+    /// The reason, for the event if this is a change.
     pub message: String,
 }
 
-/// The alerts that stand for one device. An absent reading neither raises nor clears one.
-pub struct Alerts {
-    limits: Limits,
-    standing: BTreeSet<&'static str>,
-    last_throttled: Option<Instant>,
-    changes: Vec<Change>,
+fn verdict(name: &str, stands: bool, message: impl Into<String>) -> Verdict {
+    Verdict { name: name.into(), stands, message: message.into() }
 }
 
-impl Alerts {
-    pub fn new(limits: Limits) -> Self {
-        Self { limits, standing: BTreeSet::new(), last_throttled: None, changes: Vec::new() }
-    }
+/// What is remembered of one device between rounds.
+pub struct Judge {
+    limits: Limits,
+    loss_hold: Duration,
+    last_throttled: Option<Instant>,
+    last_lost: Option<Instant>,
+    /// The last round in which it was not blind.
+    last_seen: Option<Instant>,
+    /// The names of the temperatures and health flags that have had a value.
+    have_worked: BTreeSet<String>,
+}
 
-    /// What this sample, taken at `at`, changes.
-    pub fn check(&mut self, at: Instant, sample: &Sample) -> Vec<Change> {
-        self.check_heat(sample);
-        self.check_health(sample);
-        self.check_throttling(at, sample);
-        std::mem::take(&mut self.changes)
-    }
-
-    fn check_heat(&mut self, sample: &Sample) {
-        let Limits { processor, memory, hysteresis } = self.limits;
-        for (metric, name, limit) in [
-            // The hottest sensor may be the memory's.
-            (Metric::TEMPERATURE_GLOBAL, "temperature_global", processor.max(memory)),
-            (Metric::TEMPERATURE_GPU, "temperature_gpu", processor),
-            (Metric::TEMPERATURE_MEMORY, "temperature_memory", memory),
-            (Metric::TEMPERATURE_PACKAGE, "temperature_package", processor),
-            (Metric::custom("temperature_cpu_c", "°C", 3), "temperature_cpu", processor),
-        ] {
-            let Some(degrees) = sample.get(metric) else { continue };
-            if degrees > limit {
-                self.set(name, true, || format!("{degrees} °C is above the limit of {limit} °C"));
-            } else if degrees <= limit - hysteresis {
-                self.set(name, false, || format!("down to {degrees} °C"));
-            }
+impl Judge {
+    /// The alert about a loss stands for `loss_hold` after the device's return.
+    pub fn new(limits: Limits, loss_hold: Duration) -> Self {
+        let have_worked = BTreeSet::new();
+        Self {
+            limits,
+            loss_hold,
+            last_throttled: None,
+            last_lost: None,
+            last_seen: None,
+            have_worked,
         }
     }
 
-    fn check_health(&mut self, sample: &Sample) {
-        let error = || pb::Error::from_code(sample.get(Metric::HEALTH_ERROR).unwrap_or(0.0) as u32);
-        for (metric, name, trouble) in [
-            (Metric::MEMORY_OK, "memory", Some("the memory is in a critical state")),
-            (Metric::BUS_OK, "bus", Some("the PCI link has slowed down")),
-            (Metric::SOC_OK, "soc", None),
-        ] {
-            match sample.get(metric) {
-                Some(0.0) => {
-                    self.set(name, true, || {
-                        trouble.map_or_else(|| error().description, Into::into)
-                    });
-                }
-                Some(_) => self.set(name, false, || "healthy again".into()),
-                None => {}
-            }
+    /// The verdicts of the round at `at`. `is_lost` says that the device is gone, or has been
+    /// since the round before.
+    pub fn judge(&mut self, at: Instant, measured: &Measurements, is_lost: bool) -> Vec<Verdict> {
+        let heat = measured.metrics.iter().filter_map(|entry| self.heat(entry));
+        let health = measured.metrics.iter().filter_map(|entry| health(entry, measured));
+        let mut verdicts: Vec<_> = heat.chain(health).collect();
+        verdicts.extend(self.throttling(at, measured));
+        verdicts.extend(self.loss(at, is_lost));
+        if !is_lost {
+            verdicts.extend(self.blindness(at, measured));
         }
+        verdicts
     }
 
-    fn check_throttling(&mut self, at: Instant, sample: &Sample) {
-        let Some(flags) = sample.get(Metric::THROTTLE_REASONS) else { return };
+    fn heat(&self, entry: &Entry<f64>) -> Option<Verdict> {
+        let name = format!("temperature_{}", descriptor::temperature_sensor(&entry.metric)?);
+        Some(match (&entry.outcome, self.limits.judge(entry)) {
+            (Ok(degrees), Some(Heat::TooHot { limit })) => {
+                let place = if *degrees > limit { "above" } else { "at" };
+                verdict(&name, true, format!("{degrees} °C is {place} the limit of {limit} °C"))
+            }
+            (Ok(degrees), Some(Heat::Cool)) => {
+                verdict(&name, false, format!("down to {degrees} °C"))
+            }
+            // A sensor that fails may still be hot, but a part that is powered down is not.
+            (Err(missing), _) if !is_unreadable(entry) => verdict(&name, false, &*missing.cause),
+            _ => return None,
+        })
+    }
+
+    fn throttling(&mut self, at: Instant, measured: &Measurements) -> Option<Verdict> {
+        let is_asleep = measured.get(ASLEEP.name()) == Some(1.0);
+        let flags = measured.get(Metric::THROTTLE_REASONS.name()).or(is_asleep.then_some(0.0))?;
         let reasons = THROTTLE_REASONS.iter().filter(|(flag, _)| flags as u32 & flag != 0);
         let reasons: Vec<_> = reasons.map(|(_, words)| *words).collect();
         if !reasons.is_empty() {
             self.last_throttled = Some(at);
-            self.set("throttling", true, || format!("held down by {}", reasons.join(" and ")));
-        } else if self.last_throttled.is_some_and(|last| at >= last + THROTTLE_HOLD) {
-            self.set("throttling", false, || format!("not held down for {THROTTLE_HOLD:?}"));
+            return Some(verdict(
+                THROTTLING,
+                true,
+                format!("held down by {}", reasons.join(" and ")),
+            ));
         }
+        self.last_throttled.take_if(|last| at >= *last + THROTTLE_HOLD)?;
+        Some(verdict(THROTTLING, false, format!("not held down for {THROTTLE_HOLD:?}")))
     }
 
-    fn set(&mut self, name: &'static str, raised: bool, message: impl FnOnce() -> String) {
-        let changed = if raised { self.standing.insert(name) } else { self.standing.remove(name) };
-        if changed {
-            self.changes.push(Change { name, raised, message: message() });
+    fn loss(&mut self, at: Instant, is_lost: bool) -> Option<Verdict> {
+        if is_lost {
+            self.last_lost = Some(at);
+            return Some(verdict(LOST, true, "the device has gone"));
         }
+        self.last_lost.take_if(|last| at.duration_since(*last) >= self.loss_hold)?;
+        Some(verdict(LOST, false, format!("back for {:?}", self.loss_hold)))
+    }
+
+    fn blindness(&mut self, at: Instant, measured: &Measurements) -> Option<Verdict> {
+        let Some(entry) = self.blind_spot(measured) else {
+            self.last_seen = Some(at);
+            return Some(verdict(BLIND, false, "it can be read again"));
+        };
+        let cause = &entry.outcome.as_ref().err()?.cause;
+        let is_lasting = self.last_seen.is_none_or(|last| at > last + BLIND_AFTER);
+        is_lasting.then(|| verdict(BLIND, true, format!("no {}: {cause}", entry.metric.name)))
+    }
+
+    /// The missing reading that makes the device blind, if there is one.
+    fn blind_spot<'a>(&mut self, measured: &'a Measurements) -> Option<&'a Entry<f64>> {
+        let is_temperature =
+            |entry: &&Entry<f64>| descriptor::temperature_sensor(&entry.metric).is_some();
+        let vital =
+            measured.metrics.iter().filter(|entry| is_temperature(entry) || is_health(entry));
+        for entry in vital.clone().filter(|entry| entry.outcome.is_ok()) {
+            if !self.have_worked.contains(&entry.metric.name) {
+                self.have_worked.insert(entry.metric.name.clone());
+            }
+        }
+        let has_worked = |entry: &Entry<f64>| self.have_worked.contains(&entry.metric.name);
+        let has_temperature =
+            vital.clone().filter(is_temperature).any(|entry| entry.outcome.is_ok());
+        vital.into_iter().find(|entry| {
+            let is_withdrawn = entry.absence() == Some(Absence::Unsupported) && has_worked(entry);
+            entry.essential && is_unreadable(entry)
+                || entry.has_failed() && has_worked(entry)
+                || !has_temperature
+                    && is_temperature(entry)
+                    && (is_unreadable(entry) || is_withdrawn)
+        })
+    }
+}
+
+fn is_unreadable(entry: &Entry<f64>) -> bool {
+    matches!(entry.absence(), Some(Absence::DriverError | Absence::NoPermission))
+}
+
+fn is_health(entry: &Entry<f64>) -> bool {
+    let flags = [Metric::MEMORY_OK, Metric::BUS_OK, Metric::SOC_OK];
+    flags.iter().any(|flag| flag.name() == entry.metric.name)
+}
+
+fn health(entry: &Entry<f64>, measured: &Measurements) -> Option<Verdict> {
+    let name = entry.metric.name.strip_suffix("_ok").filter(|_| is_health(entry))?;
+    let trouble = || match (name, measured.get(Metric::HEALTH_ERROR.name())) {
+        ("memory", _) => "the memory is in a critical state".into(),
+        ("bus", _) => "the PCI link has slowed down".into(),
+        (_, Some(code)) if code != 0.0 => pb::Error::from_code(code as u32).description,
+        _ => "the device is lost or wedged".into(),
+    };
+    match &entry.outcome {
+        Ok(0.0) => Some(verdict(name, true, trouble())),
+        Ok(_) => Some(verdict(name, false, "healthy again")),
+        // Some sources can only tell of a fault, and say nothing once it is over.
+        Err(missing) if missing.absence == Absence::Unsupported => {
+            Some(verdict(name, false, "no fault is reported any more"))
+        }
+        Err(_) => None,
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
-    use emberwire_schema::{Absence, Layout, Value};
-
+    use super::super::readings::{Missing, Reading, Readings, Source};
+    use super::super::track::Track;
     use super::*;
+    use crate::config::providers::ProviderSettings;
 
-    /// Feeds one reading every 10 s, and returns (round, raised) for each change.
-    fn changes(metric: Metric<'_>, series: &[Option<f64>]) -> Vec<(u64, bool)> {
-        let mut alerts = Alerts::new(Limits::from(&ProviderSettings::default()));
-        let layout = Arc::new(Layout { device: "gpu".into(), metrics: vec![metric.into()] });
-        let (start, mut changes) = (Instant::now(), Vec::new());
-        for (round, reading) in (0..).zip(series) {
-            let value = reading.map(|number| Value::from_f64(number, metric.decimals()));
-            let values = vec![value.unwrap_or(Value::Absent(Absence::DriverError))];
-            let sample = Sample { layout: layout.clone(), values };
-            let found = alerts.check(start + Duration::from_secs(10 * round), &sample);
-            changes.extend(found.iter().map(|change| (round, change.raised)));
+    type Outcome = Result<f64, Missing>;
+
+    fn failed() -> Outcome {
+        Err(Missing::failed("broken"))
+    }
+
+    fn judge() -> Judge {
+        Judge::new(Limits::from(&ProviderSettings::default()), Duration::from_secs(120))
+    }
+
+    /// Feeds a round every `seconds`, and returns (round, stands) for each change of the alert.
+    fn changes(
+        alert: &str,
+        seconds: u64,
+        rounds: impl IntoIterator<Item = Vec<(Metric<'static>, Outcome)>>,
+    ) -> Vec<(u64, bool)> {
+        let (mut judge, mut track, start) = (judge(), Track::new("gpu"), Instant::now());
+        let (mut changes, mut stands) = (Vec::new(), false);
+        for (number, round) in (0..).zip(rounds) {
+            let mut readings = Readings::default();
+            for (metric, outcome) in round {
+                readings.push(metric, Source::Library("test"), outcome.map(Reading::Number));
+            }
+            let at = start + Duration::from_secs(seconds * number);
+            for verdict in judge.judge(at, &track.measure(readings), false) {
+                if verdict.name == alert && verdict.stands != stands {
+                    stands = verdict.stands;
+                    changes.push((number, stands));
+                }
+            }
         }
         changes
     }
 
-    #[test]
-    fn a_temperature_that_hovers_at_the_limit_raises_one_alert() {
-        let series = [95.0, 95.1, 94.0, 96.0, 90.1, 90.0, 94.0, 97.0].map(Some);
-        assert_eq!(changes(Metric::TEMPERATURE_GPU, &series), [(1, true), (5, false), (7, true)]);
+    fn only(metric: Metric<'static>) -> impl Fn(Outcome) -> Vec<(Metric<'static>, Outcome)> {
+        move |outcome| vec![(metric, outcome)]
     }
 
     #[test]
-    fn a_missing_reading_does_not_clear_an_alert() {
-        let series = [Some(99.0), None, Some(f64::NAN)];
-        assert_eq!(changes(Metric::TEMPERATURE_GPU, &series), [(0, true)]);
-        assert_eq!(changes(Metric::SOC_OK, &[Some(0.0), None, Some(1.0)]), [(0, true), (2, false)]);
+    fn a_temperature_that_hovers_at_the_limit_raises_one_alert() {
+        let series = [95.0, 95.1, 94.0, 96.0, 90.1, 90.0, 94.0, 97.0].map(Ok);
+        let found = changes("temperature_gpu", 10, series.map(only(Metric::TEMPERATURE_GPU)));
+        assert_eq!(found, [(1, true), (5, false), (7, true)]);
+    }
+
+    #[test]
+    fn a_failed_reading_does_not_clear_an_alert() {
+        let series = [Ok(99.0), failed(), Ok(f64::NAN)].map(only(Metric::TEMPERATURE_GPU));
+        assert_eq!(changes("temperature_gpu", 10, series), [(0, true)]);
+        let series = [Ok(0.0), failed(), Ok(1.0)].map(only(Metric::SOC_OK));
+        assert_eq!(changes("soc", 10, series), [(0, true), (2, false)]);
     }
 
     #[test]
     fn throttling_on_and_off_is_one_alert_and_the_end_of_the_range_is_none() {
-        let series = [64.0, 1.0, 0.0, 8.0, 0.0, 0.0, 0.0].map(Some);
-        assert_eq!(changes(Metric::THROTTLE_REASONS, &series), [(1, true), (6, false)]);
+        let series =
+            [64.0, 1.0, 0.0, 8.0, 0.0, 0.0, 0.0].map(Ok).map(only(Metric::THROTTLE_REASONS));
+        assert_eq!(changes(THROTTLING, 10, series), [(1, true), (6, false)]);
+        for flag in [128.0, 256.0, 512.0] {
+            let series = [Ok(flag)].map(only(Metric::THROTTLE_REASONS));
+            assert_eq!(changes(THROTTLING, 10, series), [(0, true)]);
+        }
+    }
+
+    #[test]
+    fn one_failed_read_is_not_blindness_but_two_are_and_so_is_a_start_without_sight() {
+        let gpu = only(Metric::TEMPERATURE_GPU);
+        let series = [Ok(50.0), failed(), Ok(50.0), failed(), failed(), Ok(50.0)].map(&gpu);
+        assert_eq!(changes(BLIND, 1, series), [(4, true), (5, false)]);
+        assert_eq!(changes(BLIND, 1, [Err(Missing::denied(""))].map(&gpu)), [(0, true)]);
+        let withdrawn = [Ok(50.0), Err(Missing::unsupported())].map(&gpu);
+        assert_eq!(changes(BLIND, 10, withdrawn), [(1, true)]);
+    }
+
+    #[test]
+    fn what_is_lacking_switched_off_or_optional_is_not_blindness() {
+        let gpu = only(Metric::TEMPERATURE_GPU);
+        let optional = vec![
+            (Metric::TEMPERATURE_GPU, Ok(50.0)),
+            (Metric::TEMPERATURE_MEMORY, Err(Missing::denied(""))),
+            (Metric::POWER, failed()),
+        ];
+        assert_eq!(changes(BLIND, 10, [Err(Missing::unsupported())].map(&gpu)), []);
+        assert_eq!(
+            changes(BLIND, 10, [Ok(50.0), Err(Missing::unknown("it is off"))].map(&gpu)),
+            []
+        );
+        assert_eq!(changes(BLIND, 10, [optional]), []);
+    }
+
+    #[test]
+    fn a_loss_of_one_round_stands_for_the_hold() {
+        let (mut judge, start) = (judge(), Instant::now());
+        let mut at = |seconds, is_lost| {
+            judge.loss(start + Duration::from_secs(seconds), is_lost).map(|verdict| verdict.stands)
+        };
+        let verdicts = [at(0, false), at(1, true), at(2, false), at(120, false), at(121, false)];
+        assert_eq!(verdicts, [None, Some(true), None, None, Some(false)]);
     }
 }

@@ -1,64 +1,96 @@
-//! The box itself: CPU load, memory and thermal zones.
+//! The provider for the box itself: the load of its CPUs, and its main memory.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
 
-use emberwire_levelzero::Counter;
-use emberwire_schema::{Absence, Metric};
+use emberwire_schema::Metric;
+use emberwire_schema::descriptor::HOST;
+use procfs_core::{
+    ExplicitSystemInfo, FromBufRead, FromBufReadSI, KernelStats, Meminfo, ProcError,
+};
 
-use super::readings::{Origin, Reading, Readings};
-use super::sysfs::Sysfs;
+use super::Environment;
+use super::files::Files;
+use super::provider::{Device, Provider};
+use super::rate::{Count, Counters, Formula};
+use super::readings::{Missing, Reading, Readings, Source};
 
-/// The name that its samples carry.
-pub const DEVICE: &str = "host";
-/// What the inventory calls it.
-pub const NAME: &str = "CPU and main memory";
+/// The parser asks for these, but only the ratio of two tick counts is used here.
+const SYSTEM: ExplicitSystemInfo = ExplicitSystemInfo {
+    boot_time_secs: 0,
+    ticks_per_second: 100,
+    page_size: 4096,
+    is_little_endian: cfg!(target_endian = "little"),
+};
 
-/// Linux counts CPU time for programs in hundredths of a second.
-const MICROS_PER_TICK: u64 = 10_000;
-
-/// One round.
-pub fn read(sysfs: &Sysfs) -> Readings {
-    let (load, memory) = (cpu_time(&head("/proc/stat", 1)), memory(&head("/proc/meminfo", 3)));
-    let mut readings = Readings::default();
-    for (metric, reading) in [
-        (
-            Metric::UTILIZATION,
-            load.map(|busy| Reading::Counters { counters: vec![busy], range: None }),
-        ),
-        (Metric::MEMORY_USED, memory.map(|(_, used)| Reading::mebibytes(used))),
-        (Metric::MEMORY_SIZE, memory.map(|(size, _)| Reading::count(size))),
-    ] {
-        readings.fill(metric, Origin::Kernel, || reading.or(Some(Absence::Unsupported.into())));
-    }
-    sysfs.fill_zones(&mut readings);
-    readings
+/// The device that stands for the box itself.
+pub fn device() -> Device {
+    Device::new(HOST, "CPU and main memory")
 }
 
-/// The first lines of a file, or nothing.
-fn head(path: &str, lines: usize) -> Vec<String> {
-    let read = |file| BufReader::new(file).lines().take(lines).map_while(Result::ok).collect();
-    File::open(path).map(read).unwrap_or_default()
+pub fn provider(environment: &Environment) -> Box<dyn Provider> {
+    Box::new(Host { files: environment.sysfs.files().clone(), root: environment.proc_root.clone() })
+}
+
+struct Host {
+    files: Files,
+    root: PathBuf,
+}
+
+impl Provider for Host {
+    fn name(&self) -> &'static str {
+        "host"
+    }
+
+    fn discover(&mut self) -> Vec<Device> {
+        vec![device()]
+    }
+
+    fn read(&mut self, _: &Device) -> Readings {
+        let text = |path| self.files.text(path).unwrap_or_else(|| Err(Missing::unsupported()));
+        let (stat, meminfo) = (self.root.join("stat"), self.root.join("meminfo"));
+        let load = text(&stat).and_then(|text| cpu_time(&text));
+        let memory = text(&meminfo).and_then(|text| memory(&text));
+
+        let mut readings = Readings::default();
+        let load =
+            load.map(|busy| Reading::Counters(Counters::new(Formula::BusyPercent, vec![busy])));
+        readings.push(Metric::UTILIZATION, Source::Kernel(stat), load);
+        let used = memory.clone().map(|memory| Reading::mebibytes(memory.used));
+        readings.push(Metric::MEMORY_USED, Source::Kernel(meminfo.clone()), used);
+        let size = memory.map(|memory| Reading::Number(memory.size as f64));
+        readings.push(Metric::MEMORY_SIZE, Source::Kernel(meminfo), size);
+        readings
+    }
+}
+
+/// The parser's own message asks the reader to report a bug in the parser.
+fn garbled(_: ProcError) -> Missing {
+    Missing::failed("its text is not what the kernel writes")
 }
 
 /// Busy time over all CPUs, against their total time.
-fn cpu_time(stat: &[String]) -> Option<Counter> {
-    let fields = stat.first()?.strip_prefix("cpu ")?.split_whitespace();
-    // The fields after the eighth are guests' time, which the first two include.
-    let ticks: Vec<u64> = fields.take(8).map(|field| field.parse().ok()).collect::<Option<_>>()?;
-    let (total, idle_and_waiting) = (ticks.iter().sum::<u64>(), ticks.get(3)? + ticks.get(4)?);
-    let busy = total - idle_and_waiting;
-    Some(Counter { value: busy * MICROS_PER_TICK, micros: total * MICROS_PER_TICK })
+fn cpu_time(stat: &str) -> Result<Count, Missing> {
+    let time = KernelStats::from_buf_read(stat.as_bytes(), &SYSTEM).map_err(garbled)?.total;
+    // Guests' time is left out, because the user and nice times include it.
+    let busy =
+        [Some(time.user), Some(time.nice), Some(time.system), time.irq, time.softirq, time.steal];
+    let value = busy.into_iter().flatten().fold(0, u64::saturating_add);
+    let idle = time.idle.saturating_add(time.iowait.unwrap_or(0));
+    Ok(Count { value, clock: value.saturating_add(idle) })
 }
 
-/// Bytes in all, and bytes that programs could not have without swapping.
-fn memory(meminfo: &[String]) -> Option<(u64, u64)> {
-    let bytes = |key: &str| {
-        let rest = meminfo.iter().find_map(|line| line.strip_prefix(key))?;
-        rest.split_whitespace().next()?.parse::<u64>().ok()?.checked_mul(1024)
-    };
-    let total = bytes("MemTotal:")?;
-    Some((total, total.saturating_sub(bytes("MemAvailable:")?)))
+/// Main memory, in bytes.
+#[derive(Clone, Copy)]
+struct Memory {
+    size: u64,
+    /// What programs could not have without swapping.
+    used: u64,
+}
+
+fn memory(meminfo: &str) -> Result<Memory, Missing> {
+    let info = Meminfo::from_buf_read(meminfo.as_bytes()).map_err(garbled)?;
+    let available = info.mem_available.ok_or_else(Missing::unsupported)?;
+    Ok(Memory { size: info.mem_total, used: info.mem_total.saturating_sub(available) })
 }
 
 #[cfg(test)]
@@ -67,13 +99,15 @@ mod tests {
 
     #[test]
     fn waiting_is_not_load_and_guests_count_once() {
-        let counter = cpu_time(&["cpu  10 1 5 70 10 2 1 1 7 0".into()]).unwrap();
-        assert_eq!((counter.value, counter.micros), (200_000, 1_000_000));
+        let count = cpu_time("cpu  10 1 5 70 10 2 1 1 7 0\nctxt 1\nbtime 1\nprocesses 1").unwrap();
+        assert_eq!((count.value, count.clock), (20, 100));
     }
 
     #[test]
     fn the_page_cache_is_not_use() {
-        let lines = ["MemTotal: 1000 kB", "MemFree: 100 kB", "MemAvailable: 600 kB"];
-        assert_eq!(memory(&lines.map(String::from)), Some((1_024_000, 409_600)));
+        let real = std::fs::read_to_string("/proc/meminfo").unwrap();
+        let told = format!("{real}MemTotal: 1000 kB\nMemFree: 100 kB\nMemAvailable: 600 kB");
+        let Memory { size, used } = memory(&told).unwrap();
+        assert_eq!((size, used), (1_024_000, 409_600));
     }
 }

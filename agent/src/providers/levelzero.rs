@@ -1,48 +1,84 @@
-//! Level Zero, kept in a worker process, and what the rest of the agent sees of it.
+//! The provider for Level Zero, which it keeps in a worker process.
 
 mod driver;
 mod monitor;
 pub mod outage;
+mod protocol;
+mod quarantine;
 mod report;
-mod survey;
+mod server;
+mod session;
+mod snapshot;
 
-use emberwire_levelzero::Code;
+use std::sync::Arc;
+use std::time::Duration;
 
-pub use self::driver::Driver;
 pub use self::monitor::Monitor;
-use self::outage::Outage;
+pub use self::protocol::Mode;
 pub use self::report::Report;
-pub use self::survey::{Mode, Runtime, serve};
+pub use self::server::serve;
+use self::snapshot::Snapshot;
+use super::Environment;
+use super::provider::{Device, Provider, Runtime};
+use super::readings::Readings;
 
-/// Level Zero at one moment.
-#[derive(Clone, Debug)]
-pub struct Snapshot {
-    /// Set while there are no fresh readings.
-    pub outage: Option<Outage>,
-    /// As last known, if it ever started.
-    pub runtime: Option<Runtime>,
-    /// Every device that it ever showed. One that has gone stays here, as lost.
-    pub devices: Vec<Report>,
+/// How long the first reading may take, which is more than two starts that both time out.
+const START_PATIENCE: Duration = Duration::from_secs(60);
+/// How long a later one may take before the devices are reported as not answering.
+const PATIENCE: Duration = Duration::from_millis(1400);
+
+pub fn provider(environment: &Environment) -> Box<dyn Provider> {
+    let monitor = environment.level_zero.clone();
+    monitor.set_sampled();
+    let is_patient = environment.is_patient;
+    Box::new(LevelZero { monitor, snapshot: Arc::default(), is_patient, has_read: false })
 }
 
-impl Default for Snapshot {
-    fn default() -> Self {
-        Self { outage: Some(Outage::Silent), runtime: None, devices: Vec::new() }
-    }
+struct LevelZero {
+    monitor: Monitor,
+    snapshot: Arc<Snapshot>,
+    is_patient: bool,
+    has_read: bool,
 }
 
-impl Snapshot {
-    /// Whether the first worker has neither answered nor failed yet.
-    pub fn is_starting(&self) -> bool {
-        self.outage == Some(Outage::Silent) && self.runtime.is_none()
+impl Provider for LevelZero {
+    fn name(&self) -> &'static str {
+        "level-zero"
     }
 
-    /// Withdraws all readings. A lost device stays lost, and if no driver starts, all are.
-    fn fail(&mut self, outage: Outage) {
-        for report in &mut self.devices {
-            let lost = report.is_lost() || matches!(outage, Outage::NoStart(_));
-            report.fail(if lost { Code::DEVICE_LOST } else { outage.code() });
-        }
-        self.outage = Some(outage);
+    fn discover(&mut self) -> Vec<Device> {
+        let patience = if self.has_read && !self.is_patient { PATIENCE } else { START_PATIENCE };
+        self.has_read = true;
+        self.snapshot = self.monitor.snapshot(Duration::ZERO, patience);
+        let device = |report: &Report| Device {
+            index: Some(report.identity.index),
+            lost: report.is_lost(),
+            ..Device::new(&report.identity.address, &report.identity.name)
+        };
+        self.snapshot.devices.iter().map(device).collect()
+    }
+
+    fn read(&mut self, device: &Device) -> Readings {
+        let mut reports = self.snapshot.devices.iter();
+        let report = reports.find(|report| report.identity.address == device.address);
+        report.map(|report| report.readings.clone()).unwrap_or_default()
+    }
+
+    fn runtime(&self) -> Option<Runtime> {
+        let Snapshot { outage, runtime, devices } = &*self.snapshot;
+        let loader =
+            runtime.as_ref().map(|loaded| loaded.loader_version.clone()).unwrap_or_default();
+        let state = match outage {
+            None => Ok(format!("loader {loader}")),
+            Some(outage) => Err(outage.explain()),
+        };
+        let driver =
+            |report: &Report| ("level-zero-driver", report.identity.driver_version.clone());
+        Some(Runtime {
+            name: "Level Zero",
+            state,
+            versions: devices.iter().map(driver).chain([("level-zero-loader", loader)]).collect(),
+            intel_indices: runtime.as_ref().map(|loaded| loaded.intel_indices.clone()),
+        })
     }
 }

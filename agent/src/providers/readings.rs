@@ -1,130 +1,145 @@
-//! What was read from one device in one round, before counters are turned into rates.
+//! What providers read from one device in one round, before it is checked and merged.
 
-use emberwire_levelzero::{Code, Counter};
-use emberwire_schema::{Absence, Metric, MetricInfo, Value};
-use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::fmt;
+use std::path::PathBuf;
 
-/// Where a reading came from. Counters of different origins cannot be compared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Origin {
-    /// Level Zero, in the worker with this process id.
-    LevelZero(u32),
-    /// `/sys` or `/proc`.
-    Kernel,
+use emberwire_schema::{Absence, MetricInfo};
+
+use super::rate::Counters;
+
+/// Why there is no reading, and what to do about it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Missing {
+    /// What the samples say.
+    pub absence: Absence,
+    pub cause: Cow<'static, str>,
+    pub remedy: &'static str,
+}
+
+impl Missing {
+    /// The device has no such sensor. This is never an alarm.
+    pub fn unsupported() -> Self {
+        let cause = "the device or its driver does not offer it".into();
+        Self { absence: Absence::Unsupported, cause, remedy: "a newer kernel and driver may" }
+    }
+
+    /// The agent may not read it.
+    pub fn denied(remedy: &'static str) -> Self {
+        Self { absence: Absence::NoPermission, cause: "no permission".into(), remedy }
+    }
+
+    /// It should be readable, but the read failed, hung, or gave what cannot be true.
+    pub fn failed(cause: impl Into<Cow<'static, str>>) -> Self {
+        Self { absence: Absence::DriverError, cause: cause.into(), remedy: "see the kernel log" }
+    }
+
+    /// Nothing is wrong, but there is no value at the moment, as when a sensor is switched off.
+    pub fn unknown(why: &str) -> Self {
+        let cause = format!("not known at the moment, as {why}").into();
+        Self { absence: Absence::Unknown, cause, remedy: "try again while the device is busy" }
+    }
 }
 
 /// One metric, as read.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Reading {
-    /// A final value, or an absence.
-    Value(Value),
+    /// A value in the metric's unit. It reaches the host bit for bit.
+    Number(f64),
     /// Counters whose rates give the value.
-    Counters {
-        counters: Vec<Counter>,
-        /// Where they wrap to zero, if that is known.
-        range: Option<u64>,
-    },
+    Counters(Counters),
 }
 
 impl Reading {
-    /// A whole number, for a metric without decimals.
-    pub fn count(count: impl Into<u64>) -> Self {
-        Self::Value(Value::Scaled(count.into().try_into().unwrap_or(i64::MAX)))
-    }
-
-    /// Thousandths of the unit, for a metric with three decimals.
-    pub fn milli(count: i64) -> Self {
-        Self::Value(Value::Scaled(count))
-    }
-
-    /// A driver's own number, which reaches the host bit for bit.
-    pub fn exact(number: f64) -> Self {
-        Self::Value(Value::from_f64(number, 3))
+    /// 1 for true and 0 for false.
+    pub fn flag(is_set: bool) -> Self {
+        Self::Number(is_set.into())
     }
 
     /// Bytes, to the nearest MiB: finer steps would cost wire bytes and tell nothing.
     pub fn mebibytes(bytes: u64) -> Self {
-        Self::milli((bytes.saturating_add(1 << 19) >> 20) as i64 * 1000)
+        Self::Number((bytes.saturating_add(1 << 19) >> 20) as f64)
     }
 }
 
-impl From<Absence> for Reading {
-    fn from(why: Absence) -> Self {
-        Self::Value(Value::Absent(why))
+/// Where a reading came from. Counters from different sources are never compared.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    /// A vendor's library, by its name.
+    Library(&'static str),
+    /// A file or folder under `/sys` or `/proc`.
+    Kernel(PathBuf),
+}
+
+impl Source {
+    /// What `probe` calls it.
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Library(name) => name,
+            Self::Kernel(_) => "kernel",
+        }
     }
 }
 
-impl From<Code> for Reading {
-    fn from(code: Code) -> Self {
-        Self::from(match code {
-            Code::UNSUPPORTED => Absence::Unsupported,
-            Code::NO_PERMISSION => Absence::NoPermission,
-            Code::LOW_POWER => Absence::Unknown,
-            _ => Absence::DriverError,
-        })
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Library(name) => f.write_str(name),
+            Self::Kernel(path) => path.display().fmt(f),
+        }
     }
 }
 
-/// A metric, its reading, and the reading's origin.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+/// One source's reading of one metric.
+#[derive(Clone, Debug)]
+pub struct Entry<T = Reading> {
     pub metric: MetricInfo,
-    pub reading: Reading,
-    pub origin: Origin,
+    pub source: Source,
+    pub outcome: Result<T, Missing>,
+    /// For a temperature, the device's own limit in °C.
+    pub limit: Option<f64>,
+    /// The device is blind if this metric fails or is denied, even if it never worked and other
+    /// sensors do.
+    pub essential: bool,
 }
 
-/// One round's readings of one device.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Readings(pub Vec<Entry>);
+impl<T> Entry<T> {
+    /// Why it has no value, if it has none.
+    pub fn absence(&self) -> Option<Absence> {
+        self.outcome.as_ref().err().map(|missing| missing.absence)
+    }
+
+    /// Whether its source is broken, as opposed to lacking, denied or switched off.
+    pub fn has_failed(&self) -> bool {
+        self.absence() == Some(Absence::DriverError)
+    }
+}
+
+/// One round's readings of one device. A metric may have several entries, in order of precedence.
+#[derive(Clone, Debug, Default)]
+pub struct Readings {
+    pub entries: Vec<Entry>,
+    /// The device was left alone, because it sleeps or so that it can fall asleep.
+    pub left_alone: bool,
+}
 
 impl Readings {
-    /// Calls `read` only if `metric` has no value yet. `None` means that the origin lacks it.
-    ///
-    /// Of two absences the first stays, unless all that it says is "unsupported".
-    pub fn fill(
+    /// Adds an entry behind those that are there, and returns it for further details.
+    pub fn push(
         &mut self,
-        metric: Metric<'_>,
-        origin: Origin,
-        read: impl FnOnce() -> Option<Reading>,
-    ) {
-        let entry = |reading| Entry { metric: metric.into(), reading, origin };
-        let Some(old) = self.0.iter_mut().find(|old| old.metric.name == metric.name()) else {
-            return self.0.extend(read().map(entry));
-        };
-        let Reading::Value(Value::Absent(why)) = old.reading else { return };
-        match read() {
-            Some(Reading::Value(Value::Absent(_))) if why != Absence::Unsupported => {}
-            Some(reading) => *old = entry(reading),
-            None => {}
-        }
+        metric: impl Into<MetricInfo>,
+        source: Source,
+        outcome: Result<Reading, Missing>,
+    ) -> &mut Entry {
+        let index = self.entries.len();
+        let metric = metric.into();
+        self.entries.push(Entry { metric, source, outcome, limit: None, essential: false });
+        &mut self.entries[index]
     }
 
-    /// The value of `metric` in its unit, if it has a final one.
-    pub fn get(&self, metric: Metric<'_>) -> Option<f64> {
-        match self.0.iter().find(|entry| entry.metric.name == metric.name())?.reading {
-            Reading::Value(value) => value.to_f64(metric.decimals()),
-            Reading::Counters { .. } => None,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn merged(first: Reading, second: Reading) -> Reading {
-        let mut readings = Readings::default();
-        readings.fill(Metric::POWER, Origin::LevelZero(1), || Some(first));
-        readings.fill(Metric::POWER, Origin::Kernel, || Some(second));
-        readings.0.remove(0).reading
-    }
-
-    #[test]
-    fn a_value_beats_a_cause_and_a_cause_beats_unsupported() {
-        let (denied, lacking) = (Absence::NoPermission, Absence::Unsupported);
-        assert_eq!(merged(Reading::milli(0), Reading::milli(5)), Reading::milli(0));
-        assert_eq!(merged(denied.into(), Reading::milli(5)), Reading::milli(5));
-        assert_eq!(merged(denied.into(), lacking.into()), denied.into());
-        assert_eq!(merged(lacking.into(), denied.into()), denied.into());
+    /// Adds the readings of a provider of lower precedence.
+    pub fn append(&mut self, later: &Self) {
+        self.entries.extend_from_slice(&later.entries);
+        self.left_alone |= later.left_alone;
     }
 }

@@ -1,160 +1,126 @@
-//! Sends what the devices' rounds give: samples, alerts, arrivals and losses, and the inventory.
+//! Sends what each round gives: samples, alerts, arrivals and losses, and the inventory.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+mod device;
 
-use emberwire_schema::pb::v1::event::Kind;
-use emberwire_schema::pb::{self, v1};
-use emberwire_schema::{Absence, Body, Sample, Value};
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use super::alerts::{Alerts, Limits};
-use super::census::Found;
-use super::levelzero::Snapshot;
-use super::readings::Readings;
-use super::track::Track;
-use super::{MAX_DEVICES, advice, host};
+use emberwire_schema::descriptor::alert::Alert;
+use emberwire_schema::descriptor::{ALERT_COUNT, HOST};
+use emberwire_schema::pb::v1::{self, event::Kind};
+use emberwire_schema::{Absence, Body, Value};
+
+use self::device::KnownDevice;
+use super::merge::Limits;
+use super::pool::{Liveness, Round};
+use super::standing::{self, Change};
+use super::sysfs::Sysfs;
+use super::track::Measurements;
+use super::{MAX_DEVICES, inventory};
+use crate::config::providers::ProviderSettings;
 use crate::log::say;
 use crate::outbox::Outbox;
 
-/// Sends one device's samples and alerts.
+/// Prometheus scrapes and evaluates once a minute by default, so it is sure to see a loss.
+const LOSS_HOLD: Duration = Duration::from_secs(120);
+
+/// Knows every device that has been seen in this run.
 pub struct Reporter {
-    track: Track,
-    alerts: Alerts,
-    /// The metrics about whose permissions the operator has been told.
-    explained: BTreeSet<String>,
+    outbox: Outbox,
+    sysfs: Sysfs,
+    limits: Limits,
+    loss_hold: Duration,
+    /// By address. PCI addresses and `gpu` sort before `host`.
+    devices: BTreeMap<String, KnownDevice>,
+    /// The last one sent. The first waits for every provider, and what it lists has not "attached".
+    inventory: Option<v1::Inventory>,
 }
 
 impl Reporter {
-    pub fn new(device: &str, limits: Limits) -> Self {
-        Self { track: Track::new(device), alerts: Alerts::new(limits), explained: BTreeSet::new() }
+    pub fn new(settings: &ProviderSettings, sysfs: Sysfs, outbox: Outbox) -> Self {
+        let limits = Limits::from(settings);
+        let loss_hold = settings.loss_hold.map_or(LOSS_HOLD, |period| period.0);
+        // The host carries the alerts, so it is sampled even if none of its providers answers.
+        let devices = BTreeMap::from([(HOST.into(), KnownDevice::new(HOST, limits, loss_hold))]);
+        Self { outbox, sysfs, limits, loss_hold, devices, inventory: None }
     }
 
-    pub fn report(&mut self, at: Instant, readings: Readings, outbox: &Outbox) {
-        let sample = self.track.sample(readings);
-        if sample.values.is_empty() {
-            return;
-        }
-        self.explain_permissions(&sample);
-        let (layout, changes) = (sample.layout.clone(), self.alerts.check(at, &sample));
-        // The sample goes first, so that the flush which an alert causes takes it along.
-        outbox.send_at(at, Body::Sample(sample));
-        for change in changes {
-            let kind = if change.raised { Kind::AlertRaised } else { Kind::AlertCleared };
-            let verb = if change.raised { "raised" } else { "cleared" };
-            say!("{}: {} alert {verb}: {}", layout.device, change.name, change.message);
-            outbox.event(&layout.device, kind, change.name, change.message);
-        }
-    }
+    /// Sends the round that is dated `at`.
+    pub fn report(&mut self, at: Instant, round: Round) {
+        let Round { devices: mut observations, runtimes, liveness } = round;
+        observations.iter().for_each(|observation| self.add(&observation.device.address));
+        let is_starting = liveness.iter().any(|(_, state)| *state == Liveness::Starting);
 
-    fn explain_permissions(&mut self, sample: &Sample) {
-        for (metric, value) in sample.readings() {
-            if value == Value::Absent(Absence::NoPermission)
-                && self.explained.insert(metric.name.clone())
-            {
-                let remedy = advice::for_metric(&metric.name, Absence::NoPermission).remedy;
-                say!("{}: no permission to read {}: {remedy}", sample.layout.device, metric.name);
+        let mut changes: Vec<Change> = liveness.into_iter().filter_map(judge_liveness).collect();
+        let mut measured = Vec::new();
+        for (address, known) in &mut self.devices {
+            let index = observations.iter().position(|seen| seen.device.address == *address);
+            let outcome = known.update(at, index.map(|index| observations.swap_remove(index)));
+            if self.inventory.is_some() {
+                announce_presence(&known.entry, &outcome.presence, &self.outbox);
             }
+            known.name_failures(at, &outcome.measurements, &self.outbox);
+            self.sysfs.sleep().note(address, at, &outcome.measurements);
+            changes.extend(outcome.changes);
+            measured.push(outcome.measurements);
         }
-    }
-}
 
-/// All GPUs and NPUs that have been seen.
-pub struct DeviceRegistry {
-    limits: Limits,
-    members: BTreeMap<String, Member>,
-    /// The last one sent. `None` until Level Zero has had its say: what it starts with has not "attached".
-    inventory: Option<v1::Inventory>,
-    kernel: String,
-}
-
-struct Member {
-    reporter: Reporter,
-    present: bool,
-    /// As last known: a round in which the driver fails does not change the inventory.
-    entry: v1::Device,
-}
-
-impl DeviceRegistry {
-    pub fn new(limits: Limits) -> Self {
-        let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
-        Self { limits, members: BTreeMap::new(), inventory: None, kernel }
-    }
-
-    /// Sends one round.
-    pub fn report(&mut self, at: Instant, snapshot: &Snapshot, found: Vec<Found>, outbox: &Outbox) {
-        found.iter().for_each(|device| self.enrol(device));
-        for (address, member) in &mut self.members {
-            let present = found.iter().any(|device| device.address == *address && !device.lost);
-            if present != std::mem::replace(&mut member.present, present)
-                && self.inventory.is_some()
-            {
-                let (kind, verb) = if present {
-                    (Kind::DeviceAttached, "attached")
-                } else {
-                    (Kind::DeviceLost, "lost")
-                };
-                say!("{address}: {} {verb}", member.entry.name);
-                outbox.event(address, kind, "", &member.entry.name);
-            }
-        }
-        let inventory = self.take_inventory(snapshot);
-        if !snapshot.is_starting() && self.inventory.as_ref() != Some(&inventory) {
-            outbox.send_at(at, Body::Inventory(inventory.clone()));
+        let present = self.devices.values().filter(|known| known.is_present());
+        let inventory =
+            inventory::build(&runtimes, present.map(|known| known.entry.clone()).collect());
+        if !is_starting && self.inventory.as_ref() != Some(&inventory) {
+            self.outbox.send_at(at, Body::Inventory(inventory.clone()));
             self.inventory = Some(inventory);
         }
-        for device in found {
-            if let Some(member) = self.members.get_mut(&device.address) {
-                member.reporter.report(at, device.readings, outbox);
+        // The samples go first, so that the flush which an alert causes takes them along.
+        self.send_samples(at, &measured, is_starting);
+        changes.into_iter().for_each(|change| change.announce(&self.outbox));
+    }
+
+    fn add(&mut self, address: &str) {
+        if self.devices.contains_key(address) {
+            return;
+        }
+        if self.devices.len() > MAX_DEVICES {
+            return say!("{address} is left out: there are {MAX_DEVICES} devices already");
+        }
+        self.devices.insert(address.into(), KnownDevice::new(address, self.limits, self.loss_hold));
+    }
+
+    fn send_samples(&mut self, at: Instant, measured: &[Measurements], is_starting: bool) {
+        let (alerts, count_metric) = (standing::statement(), ALERT_COUNT.into());
+        let count = match is_starting {
+            true => Value::Absent(Absence::Unknown),
+            false => Value::Scaled(alerts.count as i64),
+        };
+        for ((address, known), measurements) in self.devices.iter_mut().zip(measured) {
+            let mut columns: Vec<_> = measurements.values().collect();
+            if address == HOST {
+                columns.insert(0, (&count_metric, count));
+                columns.extend(alerts.flags.iter().map(|(metric, value)| (metric, *value)));
+            }
+            for sample in known.layouts.samples(address, &columns) {
+                self.outbox.send_at(at, Body::Sample(sample));
             }
         }
     }
+}
 
-    fn enrol(&mut self, device: &Found) {
-        if self.members.len() >= MAX_DEVICES && !self.members.contains_key(&device.address) {
-            return say!("{} is left out: there are {MAX_DEVICES} devices already", device.address);
-        }
-        let member = self.members.entry(device.address.clone()).or_insert_with(|| Member {
-            reporter: Reporter::new(&device.address, self.limits),
-            present: false,
-            entry: v1::Device { address: device.address.clone(), ..Default::default() },
-        });
-        member.entry.name.clone_from(&device.name);
-        member.entry.index = device.index;
-        if let Some(memory_size) = device.memory_size() {
-            let error = Some(pb::Error::default());
-            member.entry.memory_amount = Some(pb::DeviceMemoryAmount { memory_size, error });
-        }
-    }
+fn judge_liveness((provider, liveness): (&str, Liveness)) -> Option<Change> {
+    let is_quiet = liveness == Liveness::Quiet;
+    let message = if is_quiet { "the provider does not answer" } else { "it answers again" };
+    standing::set(Alert::new("", &format!("quiet/{provider}")), is_quiet, || message.into())
+}
 
-    fn take_inventory(&self, snapshot: &Snapshot) -> v1::Inventory {
-        let mut versions = BTreeSet::from([
-            ("emberwire-agent", env!("CARGO_PKG_VERSION")),
-            ("linux", &self.kernel),
-        ]);
-        let runtime = snapshot.runtime.as_ref();
-        versions.extend(runtime.map(|runtime| ("level-zero-loader", &*runtime.loader_version)));
-        let drivers = snapshot.devices.iter().map(|report| &*report.identity.driver_version);
-        versions.extend(drivers.map(|version| ("level-zero-driver", version)));
-
-        let host = v1::Device {
-            address: host::DEVICE.into(),
-            name: host::NAME.into(),
-            ..Default::default()
+/// `presence` has what the device's presence changed to, in order.
+fn announce_presence(device: &v1::Device, presence: &[bool], outbox: &Outbox) {
+    for &is_present in presence {
+        let (kind, verb) = if is_present {
+            (Kind::DeviceAttached, "attached")
+        } else {
+            (Kind::DeviceLost, "lost")
         };
-        let present = self.members.values().filter(|member| member.present);
-        v1::Inventory {
-            versions: (versions.into_iter())
-                .filter(|(_, version)| !version.is_empty())
-                .map(|(part, version)| v1::Version {
-                    component: part.into(),
-                    version: version.into(),
-                })
-                .collect(),
-            devices: present.map(|member| member.entry.clone()).chain([host]).collect(),
-            indices: runtime.map(|runtime| pb::DeviceIndices {
-                indices: runtime.intel_indices.clone(),
-                error: Some(pb::Error::default()),
-            }),
-        }
+        say!("{}: {} {verb}", device.address, device.name);
+        outbox.event(&device.address, kind, "", &device.name);
     }
 }

@@ -1,68 +1,71 @@
 //! The kernel's view of the devices, under `/sys` or another root.
 
 mod card;
-mod thermal;
+mod clocks;
+mod hwmon;
+pub mod intel;
+mod link;
+pub mod sleep;
+pub mod thermal;
+mod uevent;
 
-use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use emberwire_schema::Absence;
 
 pub use self::card::Card;
+use self::sleep::Sleep;
+use self::uevent::Wedges;
+use super::files::{self, Content, Files};
+use super::rate::Count;
+use super::readings::Missing;
 
-/// Where sysfs is mounted.
-#[derive(Clone, Debug)]
+/// Where sysfs is mounted, and what is remembered about its devices. Clones share that.
+#[derive(Clone)]
 pub struct Sysfs {
     root: PathBuf,
+    files: Files,
+    sleep: Arc<Sleep>,
+    wedges: Arc<Wedges>,
 }
 
 impl Sysfs {
     /// `/sys`, which need not exist, or the folder that the user named, which must.
     pub fn open(root: Option<&Path>) -> Result<Self> {
-        let Some(root) = root else { return Ok(Self { root: "/sys".into() }) };
-        ensure!(root.is_dir(), "the sysfs root `{}` is not a folder", root.display());
-        Ok(Self { root: root.into() })
+        if let Some(root) = root {
+            ensure!(root.is_dir(), "the sysfs root `{}` is not a folder", root.display());
+        }
+        let root = root.unwrap_or(Path::new("/sys")).to_owned();
+        Ok(Self { root, files: Files::default(), sleep: Arc::default(), wedges: Arc::default() })
+    }
+
+    /// The way to read any of the kernel's files.
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
+    /// Which devices are to be left alone.
+    pub fn sleep(&self) -> &Sleep {
+        &self.sleep
     }
 
     /// The entries of `class/CLASS` whose names start with `prefix`.
-    fn class(&self, class: &str, prefix: &str) -> Vec<PathBuf> {
-        entries(&self.root.join("class").join(class), prefix)
+    pub fn class(&self, class: &str, prefix: &str) -> Vec<PathBuf> {
+        files::entries(&self.root.join("class").join(class), prefix)
     }
-}
 
-/// The entries of `folder` whose names start with `prefix`, in order.
-fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
-    let all = fs::read_dir(folder).into_iter().flatten().flatten();
-    let named = all.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
-    let mut paths: Vec<_> = named.map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
-}
+    /// The number in a file that seldom changes, such as a limit.
+    fn constant_number(&self, path: &Path) -> Option<f64> {
+        self.files.constant(path)?.parse().ok()
+    }
 
-/// A file's one line.
-fn word(path: &Path) -> Option<String> {
-    fs::read_to_string(path).ok().map(|text| text.trim().to_owned())
-}
-
-/// A file's number, or why it cannot be read. `None` if there is no such file.
-fn number(path: &Path) -> Option<Result<i64, Absence>> {
-    Some(match fs::read_to_string(path) {
-        Ok(text) => text.trim().parse().map_err(|_| Absence::DriverError),
-        Err(error) => Err(match error.kind() {
-            ErrorKind::NotFound | ErrorKind::NotADirectory => return None,
-            ErrorKind::PermissionDenied => Absence::NoPermission,
-            _ => Absence::DriverError,
-        }),
-    })
-}
-
-/// The highest of the numbers that could be read, or else why the first could not.
-fn highest(numbers: impl Iterator<Item = Result<i64, Absence>>) -> Option<Result<i64, Absence>> {
-    numbers.reduce(|best, next| match (best, next) {
-        (Ok(best), Ok(next)) => Ok(best.max(next)),
-        (Err(_), Ok(_)) => next,
-        (_, Err(_)) => best,
-    })
+    /// A file that counts up. sysfs gives no time with it, so it gets ours, in microseconds.
+    fn count(&self, path: &Path) -> Content<Count> {
+        static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+        let negative = |_| Missing::failed("its counter is negative");
+        let value = self.files.number(path)?.and_then(|value| value.try_into().map_err(negative));
+        Some(value.map(|value| Count { value, clock: EPOCH.elapsed().as_micros() as u64 }))
+    }
 }

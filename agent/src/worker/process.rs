@@ -10,8 +10,8 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::Failure;
 use super::channel::Channel;
+use super::failure::Failure;
 use crate::log::say;
 
 /// How long a process gets to die.
@@ -24,7 +24,7 @@ pub struct Process {
     pub channel: Channel,
     pub started: Instant,
     child: Child,
-    last_words: Receiver<String>,
+    last_line: Receiver<String>,
 }
 
 impl Process {
@@ -35,7 +35,7 @@ impl Process {
     ) -> io::Result<Self> {
         let (channel, stdin) = Channel::pair()?;
         let (output, output_end) = io::pipe()?;
-        let (tell, last_words) = mpsc::sync_channel(1);
+        let (tell, last_line) = mpsc::sync_channel(1);
         let name = name.to_owned();
         thread::Builder::new()
             .name("worker-output".into())
@@ -51,7 +51,7 @@ impl Process {
             // Ctrl-C is for the agent. In a worker it would look like a crash.
             .process_group(0)
             .spawn()?;
-        Ok(Self { channel, started: Instant::now(), child, last_words })
+        Ok(Self { channel, started: Instant::now(), child, last_line })
     }
 
     pub fn has_exited(&mut self) -> bool {
@@ -64,7 +64,7 @@ impl Process {
     }
 
     /// Makes sure that the process is gone, and says why a call to it failed with `error`.
-    pub fn post_mortem(&mut self, error: &io::Error, timeout: Duration) -> Failure {
+    pub fn diagnose(&mut self, error: &io::Error, timeout: Duration) -> Failure {
         if error.kind() == ErrorKind::TimedOut {
             self.kill();
             return Failure::Hung(timeout);
@@ -79,13 +79,13 @@ impl Process {
             Some((None, Some(code))) => format!("exited with status {code}"),
             _ => format!("broke off ({error}), and was killed"),
         };
-        Failure::Crashed(match self.last_words.recv_timeout(EXIT_WAIT) {
-            Ok(words) if !words.is_empty() => format!("{how}, after printing: {words}"),
+        Failure::Crashed(match self.last_line.recv_timeout(EXIT_WAIT) {
+            Ok(line) if !line.is_empty() => format!("{how}, after printing: {line}"),
             _ => how,
         })
     }
 
-    /// Never a blocking wait: a process inside a wedged kernel driver ignores even SIGKILL.
+    /// This never blocks for long, since a process inside a wedged kernel driver ignores even SIGKILL.
     fn wait_briefly(&mut self) -> Option<ExitStatus> {
         let deadline = Instant::now() + EXIT_WAIT;
         loop {

@@ -1,56 +1,73 @@
-//! Thermal zones, found by their type: their numbers differ from boot to boot.
+//! The provider for thermal zones. It finds them by type: their numbers differ from boot to boot.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use emberwire_schema::{Absence, Metric};
+use emberwire_schema::descriptor::{HOST, temperature_metric};
+use emberwire_schema::{Metric, MetricInfo};
 
-use super::{Sysfs, highest, number, word};
-use crate::providers::readings::{Origin, Reading, Readings};
+use super::Sysfs;
+use crate::providers::provider::{Device, Provider};
+use crate::providers::readings::{Missing, Reading, Readings, Source};
+use crate::providers::{Environment, host};
 
-/// Boards show a sensor that is switched off as far below anything real, in m°C.
-const COLDEST: i64 = -100_000;
+/// What a Jetson shows for a sensor whose block is powered down, in m°C.
+const SWITCHED_OFF: i64 = -256_000;
+/// Zones that give a fixed number of m°C in place of a measurement. The Jetson's power chip has
+/// only comparators, and gives 120 or 140 °C when one trips, which is then a real overheat.
+const PLACEHOLDERS: [(&str, i64); 3] =
+    [("pmic_die", 100_000), ("pmic_die", 50_000), ("int3400", 20_000)];
+/// A zone with one of these in its name is a processor's, and the box is blind without it. Other
+/// zones, such as a battery's or a modem's, often fail on a healthy box.
+const PROCESSORS: [&str; 7] = ["cpu", "gpu", "npu", "soc", "core", "package", "tj"];
 /// Keeps a metric's name within the wire format's limit.
 const MAX_NAME: usize = 40;
+/// The address of a GPU that its board shows only as a zone, as Jetson and Rockchip boards do.
+const BOARD_GPU: &str = "gpu";
 
-impl Sysfs {
-    /// The GPU of a board that shows it only as a thermal zone, as Jetson and Rockchip boards do.
-    pub fn board_gpu(&self) -> Option<Readings> {
-        let zones = self.zones();
-        let files = zones.iter().filter(|(name, _)| is_gpu(name)).flat_map(|(_, files)| files);
-        let reading = hottest(files)?;
+pub fn provider(environment: &Environment) -> Box<dyn Provider> {
+    Box::new(Thermal { sysfs: environment.sysfs.clone(), zones: Vec::new() })
+}
+
+struct Thermal {
+    sysfs: Sysfs,
+    zones: Vec<Zone>,
+}
+
+impl Provider for Thermal {
+    fn name(&self) -> &'static str {
+        "thermal-zones"
+    }
+
+    fn discover(&mut self) -> Vec<Device> {
+        self.zones = zones(&self.sysfs);
+        let has_gpu = self.zones.iter().any(|zone| zone.address() == BOARD_GPU);
+        let gpu = has_gpu.then(|| Device::new(BOARD_GPU, "GPU thermal zone"));
+        gpu.into_iter().chain([host::device()]).collect()
+    }
+
+    fn read(&mut self, device: &Device) -> Readings {
         let mut readings = Readings::default();
-        readings.fill(Metric::TEMPERATURE_GPU, Origin::Kernel, || Some(reading));
-        Some(readings)
-    }
-
-    /// Adds `temperature_NAME_c` for each kind of zone but the GPU's.
-    pub fn fill_zones(&self, readings: &mut Readings) {
-        for (name, files) in self.zones().iter().filter(|(name, _)| !is_gpu(name)) {
-            let name = format!("temperature_{name}_c");
-            readings.fill(Metric::custom(&name, "°C", 3), Origin::Kernel, || hottest(files));
-        }
-    }
-
-    /// The temperature of the CPU package, which an integrated GPU is part of.
-    pub(super) fn package_temperature(&self) -> Option<Reading> {
-        hottest(self.zones().get("package")?)
-    }
-
-    /// The temperature files of each kind of zone.
-    fn zones(&self) -> BTreeMap<String, Vec<PathBuf>> {
-        let mut zones = BTreeMap::<_, Vec<_>>::new();
-        for zone in self.class("thermal", "thermal_zone") {
-            if let Some(kind) = word(&zone.join("type")) {
-                zones.entry(short_name(&kind)).or_default().push(zone.join("temp"));
-            }
-        }
-        zones
+        let zones = self.zones.iter().filter(|zone| zone.address() == device.address);
+        fill(&self.sysfs, zones, &mut readings);
+        readings
     }
 }
 
-fn is_gpu(name: &str) -> bool {
-    name.contains("gpu")
+/// Adds the temperature of the CPU package, which an integrated GPU is part of.
+pub fn fill_package(sysfs: &Sysfs, readings: &mut Readings) {
+    fill(sysfs, zones(sysfs).iter().filter(|zone| zone.name == "package"), readings);
+}
+
+struct Zone {
+    name: String,
+    folder: PathBuf,
+}
+
+fn zones(sysfs: &Sysfs) -> Vec<Zone> {
+    let named = |folder: PathBuf| {
+        Some(Zone { name: short_name(&sysfs.files.constant(&folder.join("type"))?), folder })
+    };
+    sysfs.class("thermal", "thermal_zone").into_iter().filter_map(named).collect()
 }
 
 /// A zone's type as part of a metric's name: `CPU-therm` and `cpu_thermal` are both `cpu`.
@@ -63,8 +80,53 @@ fn short_name(kind: &str) -> String {
     }
 }
 
-fn hottest<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Option<Reading> {
-    let real = |millis| if millis > COLDEST { Ok(millis) } else { Err(Absence::Unknown) };
-    let readings = files.into_iter().filter_map(|file| Some(number(file)?.and_then(real)));
-    Some(highest(readings)?.map_or_else(Reading::from, Reading::milli))
+/// Of several zones with one metric, the hottest has precedence.
+fn fill<'a>(sysfs: &Sysfs, zones: impl Iterator<Item = &'a Zone>, readings: &mut Readings) {
+    let mut read: Vec<_> = zones.filter_map(|zone| Some((zone, zone.millis(sysfs)?))).collect();
+    read.sort_by_cached_key(|(zone, millis)| {
+        (zone.metric().name, std::cmp::Reverse(millis.as_ref().ok().copied()))
+    });
+    for (zone, millis) in read {
+        let celsius = millis.map(|millis| Reading::Number(millis as f64 / 1000.0));
+        let entry = readings.push(zone.metric(), Source::Kernel(zone.folder.join("temp")), celsius);
+        entry.limit = zone.limit(sysfs);
+        entry.essential = PROCESSORS.iter().any(|processor| zone.name.contains(processor));
+    }
+}
+
+impl Zone {
+    fn address(&self) -> &'static str {
+        if self.name.contains("gpu") { BOARD_GPU } else { HOST }
+    }
+
+    fn metric(&self) -> MetricInfo {
+        match self.address() {
+            BOARD_GPU => Metric::TEMPERATURE_GPU.into(),
+            _ => temperature_metric(&self.name),
+        }
+    }
+
+    fn millis(&self, sysfs: &Sysfs) -> Option<Result<i64, Missing>> {
+        Some(sysfs.files.number(&self.folder.join("temp"))?.and_then(|millis| match millis {
+            SWITCHED_OFF => Err(Missing::unknown("its sensor is switched off")),
+            _ if PLACEHOLDERS.contains(&(&self.name, millis)) => Err(Missing {
+                cause: "the zone gives a constant, and not a temperature".into(),
+                remedy: "none is needed",
+                ..Missing::unsupported()
+            }),
+            _ => Ok(millis),
+        }))
+    }
+
+    /// Its lowest trip point at which the kernel shuts down or reports an emergency, in °C. The
+    /// other trip points only start a fan or lower a clock, which is normal under load.
+    fn limit(&self, sysfs: &Sysfs) -> Option<f64> {
+        let file = |trip: u32, ending| self.folder.join(format!("trip_point_{trip}_{ending}"));
+        let kinds =
+            (0..).map_while(|trip| Some((trip, sysfs.files.constant(&file(trip, "type"))?)));
+        let fatal = kinds.filter(|(_, kind)| kind == "critical" || kind == "hot");
+        let millis = fatal.filter_map(|(trip, _)| sysfs.constant_number(&file(trip, "temp")));
+        // A trip point that is switched off is at zero or far below it.
+        millis.filter(|&millis| millis > 0.0).reduce(f64::min).map(|millis| millis / 1000.0)
+    }
 }

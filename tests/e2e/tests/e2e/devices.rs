@@ -2,19 +2,26 @@
 
 mod deploy;
 mod faults;
+mod findings;
 mod grpc;
+mod intel;
 mod mistakes;
 mod probe;
+mod sleep;
+mod status;
 mod stream;
+mod thermal;
 mod watch;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 use emberwire_e2e::tools::Loader;
 use emberwire_e2e::{Run, SimBox, agent_path};
+use rustix::fs::{CWD, Mode, mkfifoat};
 
 const LOADERS: [Loader; 2] = [Loader::Current, Loader::Legacy];
 
@@ -70,4 +77,11 @@ fn unprivileged(sim: &SimBox, subcommand: &str) -> Command {
     let mut agent = sim.agent_at(&sim.path("agent"), subcommand);
     agent.uid(65534).gid(65534);
     agent
+}
+
+/// Replaces a file with a named pipe. Opening that blocks for ever, as a stuck driver's read does.
+fn make_stuck(file: &Path) {
+    let draft = file.with_extension("pipe");
+    mkfifoat(CWD, &draft, Mode::RUSR | Mode::RGRP | Mode::ROTH).unwrap();
+    fs::rename(draft, file).unwrap();
 }

@@ -27,6 +27,14 @@ fn systemd_finds_the_unit_valid_and_hardened() {
 }
 
 #[test]
+fn the_unit_grants_nothing_that_amounts_to_root() {
+    let unit = deployed("emberwire-agent.service");
+    let granted: Vec<_> =
+        unit.lines().filter_map(|line| line.strip_prefix("CapabilityBoundingSet=")).collect();
+    assert_eq!(granted, ["CAP_PERFMON CAP_DAC_READ_SEARCH"]);
+}
+
+#[test]
 fn systemd_is_told_of_readiness_life_and_the_end() {
     let sim = SimBox::without_level_zero();
     let systemd = UnixDatagram::bind(sim.path("notify")).unwrap();

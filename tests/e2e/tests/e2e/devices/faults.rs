@@ -7,7 +7,7 @@ use emberwire_e2e::{Signal, SimBox, children_of, wait_for, wait_until};
 use serde_json::Value;
 
 use super::watch::{Watch, reading, steps};
-use super::{FIRST, LOADERS, SECOND};
+use super::{FIRST, LOADERS, SECOND, make_stuck};
 
 const WARM: &str = "[[device]]\ntemperatures = { gpu = 70 }\n";
 const HWMON: [(&str, &str); 2] =
@@ -31,8 +31,9 @@ fn a_crash_or_an_abort_is_an_event_and_sampling_resumes() {
             sim.script(&format!("{WARM}faults.power = '{fault}'"));
             let event = watch.next(words, |record| record["event"]["message"] == words);
             assert_eq!(event["event"]["kind"], "KIND_WORKER_FAILED");
-            watch.sample(FIRST, "temperature_gpu_c", "ABSENCE_DRIVER_ERROR");
+            watch.sample(FIRST, "power_w", "ABSENCE_DRIVER_ERROR");
             sim.script(WARM);
+            watch.next("the power", |record| reading(record, "power_w").is_number());
         }
         watch.sample(FIRST, "temperature_gpu_c", 70.0);
     }
@@ -66,7 +67,7 @@ fn a_driver_that_is_always_slow_is_still_read() {
     let slow = |celsius| format!("[[device]]\ntemperatures.gpu = {celsius}\nfaults.state = 'slow'");
     let sim = SimBox::new(Loader::Current, &slow(70));
     let mut watch = Watch::start(&mut sim.agent("run"));
-    watch.sample(FIRST, "soc_ok", "ABSENCE_DRIVER_ERROR");
+    watch.sample(FIRST, "temperature_gpu_c", 70.0);
     sim.script(&slow(71));
     watch.sample(FIRST, "temperature_gpu_c", 71.0);
 }
@@ -84,6 +85,7 @@ fn a_driver_that_aborts_at_its_start_is_retried_ever_more_slowly_while_sysfs_ser
             .map(|event| event["time"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap());
         assert!(last.duration_since(first).as_millis() >= 250 + 500 + 1000);
         watch.sample(FIRST, "temperature_gpu_c", 54.0);
+        watch.alerts(&["worker/level-zero"]);
         watch.agent.terminate().success();
     }
 }
@@ -102,6 +104,7 @@ fn sysfs_serves_beside_a_start_that_hangs_and_that_worker_dies_with_a_killed_age
         (&first["time"], reading(&first, "temperature_gpu_c")),
         (&host["time"], 54.0.into())
     );
+    assert_eq!(reading(&host, "alerts"), "ABSENCE_UNKNOWN", "it is not yet known to be well");
 
     let [worker] = children_of(watch.agent.id())[..] else { panic!("expected one worker") };
     watch.agent.signal(Signal::KILL);
@@ -117,7 +120,7 @@ fn an_energy_counter_that_jumps_costs_one_reading_and_gives_no_false_one() {
     for loader in LOADERS {
         let sim = SimBox::new(loader, "[[device]]\nwatts = 50");
         let mut watch = Watch::start(&mut sim.agent("run"));
-        for offset in [-900_000_000_000_i64, 0] {
+        for offset in [-900_000_000_000_i64, 0, 3_830_000_000] {
             watch.sample(FIRST, "power_w", 50.0);
             sim.script(&format!("[[device]]\nwatts = 50\nenergy-offset-uj = {offset}"));
             watch.sample(FIRST, "power_w", "ABSENCE_UNKNOWN");
@@ -168,4 +171,85 @@ fn a_card_that_only_sysfs_shows_is_noticed_too() {
     watch.sample(FIRST, "temperature_gpu_c", 54.0);
     sim.unplug("drm/card0");
     assert_eq!(watch.event("DEVICE_LOST")["device"], FIRST);
+}
+
+#[test]
+fn a_short_loss_stands_for_the_hold_even_if_it_falls_between_two_rounds() {
+    let sim = SimBox::without_level_zero();
+    sim.plug("drm/card0", FIRST, &HWMON);
+    let mut watch = Watch::start(sim.agent("run").args(["--loss-hold", "3s"]));
+    watch.alerts(&[]);
+    watch.agent.signal(Signal::STOP);
+    sim.unplug("drm/card0");
+    sim.plug("drm/card0", FIRST, &HWMON);
+    watch.agent.signal(Signal::CONT);
+
+    let time = |record: Value| record["time"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    let raised = time(watch.alerts(&["lost@0000:03:00.0"]));
+    watch.sample(FIRST, "temperature_gpu_c", 54.0);
+    let cleared = time(watch.alerts(&[]));
+    assert!(cleared.duration_since(raised).as_millis() >= 2900, "{raised} to {cleared}");
+    let kinds: Vec<_> = watch.records().iter().map(|r| r["event"]["kind"].clone()).collect();
+    assert!(
+        kinds.contains(&"KIND_DEVICE_LOST".into())
+            && kinds.contains(&"KIND_DEVICE_ATTACHED".into())
+    );
+}
+
+#[test]
+fn a_read_that_never_returns_is_named_and_hides_no_overheat_and_the_agent_still_ends() {
+    let sim = SimBox::without_level_zero();
+    sim.plug("drm/card0", FIRST, &HWMON);
+    sim.plug("drm/card1", SECOND, &[HWMON[0], (HWMON[1].0, "99000")]);
+    make_stuck(&sim.path("sys/class/drm/card0/device/hwmon/hwmon0/energy1_input"));
+    let mut watch = Watch::start(&mut sim.agent("run"));
+    let named = watch.next("an event that names it", |record| record["event"]["name"] == "sensor");
+    assert!(message(&named).contains("energy1_input gives no power_w: its read does not return"));
+
+    watch.alerts(&["temperature_global@0000:04:00.0", "temperature_gpu@0000:04:00.0"]);
+    for _ in 0..50 {
+        let sample = watch.sample(FIRST, "power_w", "ABSENCE_DRIVER_ERROR");
+        assert_eq!(reading(&sample, "temperature_gpu_c"), 54.0);
+    }
+    let threads = fs::read_dir(format!("/proc/{}/task", watch.agent.id())).unwrap().flatten();
+    let names = threads.filter_map(|thread| fs::read_to_string(thread.path().join("comm")).ok());
+    // Two may hang in the file, and each of the four providers may have one at work.
+    assert!((2..=6).contains(&names.filter(|name| name.trim() == "file-reader").count()));
+    watch.agent.terminate().success();
+}
+
+#[test]
+#[ignore = "needs the Level Zero loader"]
+fn a_call_that_always_crashes_or_hangs_costs_only_its_own_reading() {
+    for fault in ["crash", "hang"] {
+        let script = format!("{WARM}faults.frequency = '{fault}'\n{WARM}mhz = 900");
+        let sim = SimBox::new(Loader::Current, &script);
+        let mut watch = Watch::start(&mut sim.agent("run"));
+        let raised = watch.event("ALERT_RAISED");
+        assert_eq!(raised["event"]["name"], "worker/level-zero");
+        watch.next("the card's other readings", |record| {
+            record["device"] == FIRST
+                && reading(record, "frequency_mhz") == "ABSENCE_DRIVER_ERROR"
+                && reading(record, "temperature_gpu_c") == 70.0
+                && reading(record, "power_w").is_number()
+        });
+        watch.sample(SECOND, "frequency_mhz", 900.0);
+        watch.alerts(&["worker/level-zero"]);
+        let names_the_call = |record: &Value| {
+            let text = record["event"]["message"].as_str().unwrap_or_default();
+            text.contains("asked for the frequency of 0000:03:00.0")
+        };
+        assert!(watch.records().iter().any(names_the_call));
+    }
+}
+
+#[test]
+#[ignore = "needs the Level Zero loader"]
+fn a_card_whose_calls_all_hang_is_blind_and_the_other_goes_on() {
+    let sim = SimBox::new(Loader::Current, &format!("{WARM}faults.all = 'hang'\n{WARM}"));
+    let mut watch = Watch::start(&mut sim.agent("run"));
+    watch.alerts(&["blind@0000:03:00.0", "worker/level-zero"]);
+    watch.sample(SECOND, "temperature_gpu_c", 70.0);
+    sim.script(&WARM.repeat(2));
+    watch.alerts(&[]);
 }

@@ -22,6 +22,7 @@ fn bad_settings_files_and_urls_name_their_cause() {
         ("--replay", "missing.csv", 1, "cannot replay missing.csv: No such file"),
         ("--replay", "bad.csv", 1, "cannot replay bad.csv: line 3"),
         ("--sysfs-root", "nowhere", 1, "`nowhere` is not a folder"),
+        ("--proc-root", "nowhere", 1, "`nowhere` is not a folder"),
         ("--grpc-socket", "bad.csv", 1, "is not a socket"),
         ("--interval", "5", 2, "expected a number and a unit"),
         ("--count", "0", 2, "--count"),

@@ -2,55 +2,12 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
 use emberwire_e2e::tools::{self, Loader};
 use emberwire_e2e::{Run, SimBox, sim_driver};
-use serde_json::Value;
 
-use super::{FIRST, LOADERS, SECOND, TOLD, TOLD_READINGS, unprivileged};
-
-struct Findings(Value);
-
-fn probe(sim: &SimBox) -> Findings {
-    findings(&mut sim.agent("probe"))
-}
-
-fn findings(probe: &mut Command) -> Findings {
-    Findings(probe.args(["--format", "json"]).run().success().json_lines().remove(0))
-}
-
-impl Findings {
-    fn level_zero(&self) -> &Value {
-        &self.0["runtimes"][0]
-    }
-
-    fn addresses(&self) -> Vec<&Value> {
-        self.0["devices"].as_array().unwrap().iter().map(|device| &device["address"]).collect()
-    }
-
-    #[track_caller]
-    fn metric(&self, address: &str, name: &str) -> &Value {
-        let device = self.0["devices"].as_array().unwrap().iter().find(|d| d["address"] == address);
-        let mut metrics =
-            device.into_iter().flat_map(|device| device["metrics"].as_array().unwrap());
-        let metric = metrics.find(|metric| metric["name"] == name);
-        metric.unwrap_or_else(|| panic!("no {name} of {address} in {}", self.0))
-    }
-
-    #[track_caller]
-    fn assert_values(&self, address: &str, expected: &[(&str, f64)]) {
-        for (name, value) in expected {
-            assert_eq!(self.metric(address, name)["value"], *value, "{name} in {}", self.0);
-        }
-    }
-}
-
-#[track_caller]
-fn assert_advice(item: &Value, cause: &str, remedy: &str) {
-    let says = |key: &str, words| item[key].as_str().is_some_and(|text| text.contains(words));
-    assert!(says("cause", cause) && says("remedy", remedy) && item["value"].is_null(), "{item}");
-}
+use super::findings::{assert_advice, findings, probe};
+use super::{FIRST, LOADERS, SECOND, TOLD, TOLD_READINGS, make_stuck, unprivileged};
 
 #[test]
 #[ignore = "needs the Level Zero loaders"]
@@ -66,11 +23,11 @@ fn every_metric_is_what_the_driver_was_told_however_much_it_prints() {
 #[test]
 #[ignore = "needs the Level Zero loaders"]
 fn idle_is_zero_and_unknown_is_absent() {
-    let script = "[[device]]\nmhz = 0\nwatts = 0\nbusy-percent = 0\n\
+    let script = "[[device]]\nmhz = 0\nbusy-percent = 0\n\
                   [[device]]\nmhz = -1\npci-generation = -1";
     for loader in LOADERS {
         let found = probe(&SimBox::new(loader, script));
-        let zeros = ["frequency_mhz", "power_w", "utilization_percent"].map(|name| (name, 0.0));
+        let zeros = ["frequency_mhz", "utilization_percent"].map(|name| (name, 0.0));
         found.assert_values(FIRST, &zeros);
         assert_advice(found.metric(SECOND, "frequency_mhz"), "not known", "");
         assert_advice(found.metric(SECOND, "pcie_generation"), "not known", "");
@@ -136,7 +93,8 @@ fn hwmon_fills_only_what_sysman_lacks_on_the_card_with_that_address() {
         sim.sysfs("class/drm/card1/device/hwmon/hwmon3", &hwmon);
         sim.sysfs("class/drm/card1/device/hwmon/hwmon2", &[("name", "i915_gt0")]);
         let found = probe(&sim);
-        let readings = [("temperature_gpu_c", 54.0), ("power_w", 0.0), ("frequency_mhz", 2000.0)];
+        let readings = [("temperature_gpu_c", 54.0), ("frequency_mhz", 2000.0)];
+        assert_advice(found.metric(FIRST, "power_w"), "energy1_input: its counter stands", "");
         found.assert_values(FIRST, &readings);
         assert_eq!(found.metric(FIRST, "temperature_gpu_c")["source"], "kernel");
         assert_advice(found.metric(SECOND, "temperature_gpu_c"), "does not offer", "");
@@ -248,4 +206,32 @@ fn the_text_names_causes_and_remedies() {
     for words in ["Level Zero: not available", "TVM: not available", "remedy:", "memory_used_mib"] {
         assert!(text.contains(words), "{text}");
     }
+}
+
+#[test]
+#[ignore = "needs the Level Zero loader"]
+fn it_ends_and_names_each_culprit_when_files_and_driver_calls_hang_or_crash() {
+    let faults = "faults = { power = 'crash', frequency = 'hang' }";
+    let sim = SimBox::new(
+        Loader::Current,
+        &format!("[[device]]\ntemperatures.gpu = 70\n{faults}\n{TOLD}"),
+    );
+    sim.sysfs("class/thermal/thermal_zone0", &[("type", "cpu-thermal"), ("temp", "0")]);
+    sim.sysfs("class/thermal/thermal_zone1", &[("type", "soc-thermal"), ("temp", "48000")]);
+    make_stuck(&sim.path("sys/class/thermal/thermal_zone0/temp"));
+    let found = probe(&sim);
+    assert_advice(found.metric(FIRST, "power_w"), "energy of 0000:03:00.0, the driver died", "");
+    assert_advice(found.metric(FIRST, "frequency_mhz"), "gave no answer", "");
+    assert_advice(found.metric("host", "temperature_cpu_c"), "zone0/temp: its read does not", "");
+    found.assert_values(FIRST, &[("temperature_gpu_c", 70.0), ("soc_ok", 1.0)]);
+    found.assert_values(SECOND, &[("temperature_global_c", 61.5), ("frequency_mhz", 2050.0)]);
+    found.assert_values("host", &[("temperature_soc_c", 48.0)]);
+}
+
+#[test]
+#[ignore = "needs the Level Zero loader"]
+fn it_ends_when_the_driver_hangs_at_its_start() {
+    let found = probe(&SimBox::new(Loader::Current, "sysman-init = 'hang'"));
+    assert_advice(found.level_zero(), "answer", "kernel log");
+    assert_eq!(found.addresses(), ["host"]);
 }

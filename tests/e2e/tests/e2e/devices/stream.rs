@@ -98,6 +98,7 @@ fn a_box_with_no_runtime_says_so_once_and_sends_its_own_readings_on_a_grid() {
     let steps = steps(&records, "host");
     assert!(steps.len() == 19 && steps.iter().all(|step| step % 70 == 0 && *step > 0), "{steps:?}");
     let last = records.iter().rfind(|record| record["sample"].is_object()).unwrap();
+    assert_eq!(reading(last, "alerts"), 0.0, "hardware that is not there is no alarm");
     let number = |metric| reading(last, metric).as_f64().unwrap();
     assert_eq!(number("temperature_cpu_c"), 48.125);
     assert!((0.0..=100.0).contains(&number("utilization_percent")));
@@ -143,11 +144,11 @@ fn an_alert_flushes_the_batch_and_so_does_sigterm() {
     assert_eq!(watch.event("ALERT_CLEARED")["event"]["message"], "down to 75 °C");
     arrives(&watch, 75.0);
 
-    // The loss of a sensor is no alert, but stderr shows that a sample without it has been taken.
-    sim.script(&card_at(75.0, "faults.temperature = 'no-permission'"));
-    watch.agent.wait_for_stderr("no permission to read temperature_gpu_c: run as root");
+    // A denied optional reading is no alert, but stderr shows that a sample without it was taken.
+    sim.script(&card_at(75.0, "faults.ras = 'no-permission'"));
+    watch.agent.wait_for_stderr("no permission to read errors_correctable: run as root");
     watch.agent.signal(emberwire_e2e::Signal::TERM);
-    watch.sample(FIRST, "temperature_gpu_c", "ABSENCE_NO_PERMISSION");
+    watch.sample(FIRST, "errors_correctable", "ABSENCE_NO_PERMISSION");
     watch.agent.wait().success();
 }
 

@@ -60,6 +60,16 @@ impl Watch {
         })
     }
 
+    /// The next sample of the host that says that exactly these alerts stand, as `NAME@DEVICE`.
+    #[track_caller]
+    pub fn alerts(&mut self, expected: &[&str]) -> Value {
+        let mut expected = expected.to_vec();
+        expected.sort_unstable();
+        self.next(&format!("the alerts to be {expected:?}"), |record| {
+            standing(record).is_some_and(|alerts| alerts == expected)
+        })
+    }
+
     /// The next event of this kind, such as `DEVICE_LOST`.
     #[track_caller]
     pub fn event(&mut self, kind: &str) -> Value {
@@ -94,6 +104,16 @@ pub fn reading(record: &Value, metric: &str) -> Value {
         Some(Value::String(digits)) => digits.parse::<f64>().unwrap().into(),
         Some(number) => number.as_f64().into(),
     }
+}
+
+/// The alerts that a sample of the host lists, in order, if it also counts as many.
+pub fn standing(record: &Value) -> Option<Vec<&str>> {
+    let readings = record["sample"]["readings"].as_array()?.iter();
+    let raised = readings.filter(|reading| reading["value"] == 1.0);
+    let mut alerts: Vec<_> =
+        raised.filter_map(|reading| reading["name"].as_str()?.strip_prefix("alert:")).collect();
+    alerts.sort_unstable();
+    (reading(record, "alerts") == alerts.len() as f64).then_some(alerts)
 }
 
 /// The milliseconds from each of a device's samples to the next.
