@@ -40,7 +40,10 @@ fn start_sources(config: &Config, sources: &Sources) -> Result<()> {
     if let Some(file) = &config.sampling.replay {
         return replay::start(file, &config.sampling, sources);
     }
-    compile::start(&config.compile, config.links.spool.as_deref(), sources)?;
+    // Under the shipped unit, systemd's state directory is the only place that outlasts a restart.
+    let state_dir =
+        config.links.spool.clone().or(std::env::var_os("STATE_DIRECTORY").map(Into::into));
+    compile::start(&config.compile, state_dir.as_deref(), sources)?;
     model::start(&config.canary, &config.sampling, sources)?;
     if config.canary.model.is_empty() {
         say!("TVM is not loaded: no model is configured");

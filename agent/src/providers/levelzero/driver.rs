@@ -83,7 +83,7 @@ impl Driver {
             return &self.snapshot;
         }
 
-        if self.retry_at.take_if(|due| *due <= began).is_some() {
+        if self.retry_at.take_if(|due| *due <= Instant::now()).is_some() {
             self.session.stop();
             self.slots.clear();
         } else if matches!(self.snapshot.outage, Some(Outage::NoStart(_)))

@@ -35,6 +35,17 @@ fn the_unit_grants_nothing_that_amounts_to_root() {
 }
 
 #[test]
+fn under_systemd_nothing_is_written_into_the_dump_directory() {
+    let sim = SimBox::without_level_zero();
+    let [dump, state] = ["dump", "state"].map(|name| sim.path(name));
+    [&dump, &state].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
+    let mut run = sim.agent("run");
+    run.args(["--count", "1", "--to", "-", "--xla-dump-dir"]).arg(&dump);
+    run.env("STATE_DIRECTORY", &state).run().success();
+    assert_eq!([dump, state].map(|folder| fs::read_dir(folder).unwrap().count()), [0, 1]);
+}
+
+#[test]
 fn systemd_is_told_of_readiness_life_and_the_end() {
     let sim = SimBox::without_level_zero();
     let systemd = UnixDatagram::bind(sim.path("notify")).unwrap();
