@@ -74,6 +74,7 @@ pub struct Counters {
     /// Where they wrap to zero, if that is known.
     pub wraps_at: Option<u64>,
     /// The first counter is broken if it stands still, as the energy of a powered card would be.
+    /// It takes two such readings in a row, since an idle state may only just have begun.
     pub must_advance: bool,
 }
 
@@ -139,7 +140,7 @@ impl Rate {
         let rates: Option<Vec<f64>> =
             self.baseline.counts.iter().zip(&now.counts).map(rate).collect();
         let rates = rates.ok_or(NoRate::Jumped)?;
-        if now.must_advance && rates.first() == Some(&0.0) {
+        if now.must_advance && self.baseline.must_advance && rates.first() == Some(&0.0) {
             Err(NoRate::StoodStill)
         } else if self.last == Err(NoRate::StoodStill) {
             // Its first step after a standstill may hold all that it missed, or only a part.
