@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 use emberwire_schema::Body;
+use emberwire_schema::descriptor::alert::Alert;
 use emberwire_schema::pb::v1::event::Kind;
 use emberwire_tvm::Device;
 
@@ -18,6 +19,7 @@ use crate::config::sampling::SamplingSettings;
 use crate::config::value::Period;
 use crate::log::say;
 use crate::outbox::Outbox;
+use crate::providers::standing;
 use crate::schedule::Grid;
 use crate::source::Sources;
 use crate::usage::Usage;
@@ -158,7 +160,6 @@ struct Canary {
     /// Whether this version of the files has yet to load for the first time.
     is_new: bool,
     can_profile: bool,
-    alerted: bool,
     failure: Reminder,
     /// Says that the verdict is about only some of the outputs.
     caveat: Reminder,
@@ -191,7 +192,6 @@ impl Canary {
             stamps: stamps(&model),
             is_new: true,
             can_profile: true,
-            alerted: false,
             failure: Reminder::default(),
             caveat: Reminder::default(),
             model,
@@ -201,7 +201,8 @@ impl Canary {
         }
     }
 
-    /// Runs one round, and sends its result or the reason why there is none. Returns whether it had one.
+    /// Runs one round, and sends its result or the reason why there is none. Returns whether there
+    /// was a result.
     fn round(&mut self) -> bool {
         let stamps = stamps(&self.model);
         if stamps != self.stamps {
@@ -211,7 +212,10 @@ impl Canary {
             (self.stamps, self.is_new, self.can_profile) = (stamps, true, true);
             self.caveat = Reminder::default();
         }
+        // While the model cannot run, the node must not pass for well on its earlier verdicts.
+        let quiet = format!("quiet/{}", self.name);
         let Err(error) = self.measure() else {
+            self.set_alert(&quiet, false, "the model runs again");
             self.failure = Reminder::default();
             return true;
         };
@@ -222,6 +226,7 @@ impl Canary {
             if self.failure.is_due(&text) {
                 self.report(Kind::WorkerFailed, &text);
             }
+            self.set_alert(&quiet, true, &text);
         }
         false
     }
@@ -258,22 +263,29 @@ impl Canary {
         }
         let device = self.model.device().to_string();
         self.outbox.send(Body::Inference { device, result: round.result });
-        match (&round.mismatch, self.alerted) {
-            (Some(how), false) => self.report(Kind::AlertRaised, how),
-            (None, true) => self.report(Kind::AlertCleared, "the output matches again"),
-            _ => {}
-        }
-        self.alerted = round.mismatch.is_some();
+        let message = round.mismatch.as_deref().unwrap_or("the output matches again");
+        self.set_alert(&self.name, round.mismatch.is_some(), message);
         Ok(())
     }
 
     fn report(&self, kind: Kind, message: &str) {
-        /// TVM's messages can quote whole programs.
-        const MAX_MESSAGE: usize = 600;
-        let message: String = message.chars().take(MAX_MESSAGE).collect();
+        let message = shorten(message);
         say!("{}: {message}", self.name);
         self.outbox.event(&self.model.device().to_string(), kind, &self.name, message);
     }
+
+    fn set_alert(&self, name: &str, stands: bool, message: &str) {
+        let alert = Alert::new(&self.model.device().to_string(), name);
+        if let Some(change) = standing::set(alert, stands, || shorten(message)) {
+            change.announce(&self.outbox);
+        }
+    }
+}
+
+/// Cuts a message to what an event should carry. TVM's messages can quote whole programs.
+fn shorten(message: &str) -> String {
+    const MAX_CHARS: usize = 600;
+    message.chars().take(MAX_CHARS).collect()
 }
 
 fn client(name: &str, model: &ModelSettings, tvm_lib: Option<&Path>, outbox: &Outbox) -> TvmClient {

@@ -65,6 +65,12 @@ impl Watch {
         self.next("a temperature", |record| record["sample"]["temperature"].is_object());
     }
 
+    /// Waits until a sample has this metric, as the host's has for each standing alert.
+    #[track_caller]
+    fn next_mention_in_a_sample(&mut self, metric: &str) {
+        self.next(metric, |record| record["sample"].to_string().contains(metric));
+    }
+
     /// The `/proc` folder of the only TVM worker.
     fn worker(&self) -> PathBuf {
         let children = children_of(self.agent.id()).into_iter();
@@ -164,6 +170,7 @@ fn a_replaced_model_is_picked_up_and_a_wrong_output_raises_an_alert() {
         let alert = watch.next_event("KIND_ALERT_RAISED", "output 0 has 2.0");
         assert_eq!(alert["event"]["name"], "tvm/net");
         assert_eq!(watch.next_verdict("VERDICT_MISMATCH")["inference"]["maxError"], 1.0);
+        watch.next_mention_in_a_sample("alert:tvm/net@cpu:0");
 
         // This time it is overwritten in place, under the worker that has it mapped.
         fs::copy(tvm.models().join("add_one.so"), &model).unwrap();
@@ -231,6 +238,9 @@ fn broken_models_give_events_while_samples_and_other_models_go_on() {
         // The download completes.
         fs::copy(tvm.models().join("cnn.so"), &truncated).unwrap();
         watch.next("the mended model", |record| record["inference"]["model"] == "cut");
+        // An alert overtakes other records, so its clearing may have come first.
+        watch.seen = 0;
+        watch.next_event("KIND_ALERT_CLEARED", "the model runs again");
     }
 }
 
@@ -241,6 +251,7 @@ fn a_missing_runtime_is_an_event_and_samples_go_on() {
     let flags = ["--model", "cnn.so", "--tvm-lib"];
     let mut watch = Watch::start(Tvm::Ffi, |run| run.args(flags).arg(empty.path()));
     watch.next_event("KIND_WORKER_FAILED", "no TVM runtime");
+    watch.next_mention_in_a_sample("alert:quiet/tvm/cnn@cpu:0");
     watch.next_temperature();
 }
 
