@@ -32,6 +32,9 @@ use crate::time;
 /// The node of rows that name none. A file that has no other is written without a `node` column.
 pub const UNNAMED_NODE: &str = "unnamed";
 
+/// The most metrics in one file.
+const MAX_COLUMNS: usize = 1024;
+
 /// Defaults for what a file does not state.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

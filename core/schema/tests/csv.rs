@@ -169,3 +169,19 @@ fn a_late_column_starts_a_header_that_the_reader_follows() {
     assert_eq!(streamed.matches("time,device").count(), 2);
     assert_eq!(write(&read(&streamed).unwrap(), true), write(&records, true));
 }
+
+#[test]
+fn a_wide_row_is_read_in_groups() {
+    let file = |metrics: usize| {
+        let names: String = (0..metrics).map(|n| format!(",m{n}")).collect();
+        let cells: String = (0..metrics).map(|n| format!(",{n}")).collect();
+        format!("time,device{names}\n2026-06-18T00:00Z,rack{cells}\n")
+    };
+    let records = read(file(70)).unwrap();
+    let addresses: Vec<_> = records.iter().map(|record| record.body.device()).collect();
+    assert_eq!(addresses, ["rack", "rack#group2", "rack#group3"]);
+    let Body::Sample(last) = &records[2].body else { panic!("not a sample") };
+    assert_eq!((last.values.len(), last.get(Metric::custom("m69", "", 0))), (6, Some(69.0)));
+    let error = read(file(1025)).unwrap_err().to_string();
+    assert_eq!(error, "line 1: 1025 metrics, but a file has at most 1024");
+}

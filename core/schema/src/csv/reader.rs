@@ -4,13 +4,14 @@ use std::collections::{HashMap, VecDeque};
 use std::io::Read;
 use std::sync::Arc;
 
-use emberwire_core::{MAX_METRICS, Metric, Value};
+use emberwire_core::{Metric, Value};
 
 use super::header::{Column, Header, names_time};
 use super::lines::{Line, Lines};
 use super::note::{Note, UNNAMED_DEVICE};
 use super::number::{self, DecimalMark, NumberError};
-use super::{Error, Options};
+use super::{Error, MAX_COLUMNS, Options};
+use crate::descriptor::group;
 use crate::pb::v1::Clock;
 use crate::record::{Body, Record, UnixMillis};
 use crate::sample::{Layout, MetricInfo, Sample};
@@ -20,15 +21,16 @@ use crate::time;
 const MAX_PREAMBLE: usize = 100;
 /// Rows that are searched for the decimal mark, the date order and columns of remarks.
 const LOOK_AHEAD: usize = 256;
-/// Layouts that are kept for reuse.
-const MAX_LAYOUTS: usize = 4096;
+/// The most metrics in all the layouts that are kept for reuse.
+const MAX_CACHED_METRICS: usize = 65_536;
 /// The most notes that are kept.
 const MAX_NOTES: usize = 64;
 
 /// An iterator over a sample CSV's rows, in constant memory. It ends after its first error.
 ///
 /// A row's layout has a metric for every column, and an empty cell is an absent value. A column
-/// that is no standard metric is the sender's own.
+/// that is no standard metric is the sender's own. A row of more than 32 metrics gives one record
+/// for each of its [groups](group).
 pub struct Reader<R: Read> {
     lines: Lines<R>,
     /// Rows that have been read ahead. An error waits here until the rows before it are returned.
@@ -38,7 +40,10 @@ pub struct Reader<R: Read> {
     order: Vec<usize>,
     mark: DecimalMark,
     options: Options,
-    layouts: HashMap<String, Arc<Layout>>,
+    /// Each device has one for each of its groups.
+    layouts: HashMap<String, Vec<Arc<Layout>>>,
+    /// The groups of the last row that have yet to be returned.
+    groups: VecDeque<Record>,
     notes: Vec<Note>,
     /// The same notes in words.
     worded_notes: Vec<String>,
@@ -69,6 +74,7 @@ impl<R: Read> Reader<R> {
             mark: DecimalMark::Assumed('.'),
             options,
             layouts: HashMap::new(),
+            groups: VecDeque::new(),
             notes: Vec::new(),
             worded_notes: Vec::new(),
             failed: false,
@@ -167,9 +173,9 @@ impl<R: Read> Reader<R> {
         });
         match self.order.len() {
             0 => self.wrong_line("no column is a metric".into()),
-            1..=MAX_METRICS => Ok(()),
+            1..=MAX_COLUMNS => Ok(()),
             count => {
-                self.wrong_line(format!("{count} metrics, but a device has at most {MAX_METRICS}"))
+                self.wrong_line(format!("{count} metrics, but a file has at most {MAX_COLUMNS}"))
             }
         }
     }
@@ -180,6 +186,9 @@ impl<R: Read> Reader<R> {
 
     fn next_record(&mut self) -> Result<Option<Record>, Error> {
         loop {
+            if let Some(record) = self.groups.pop_front() {
+                return Ok(Some(record));
+            }
             let line = self.ahead.pop_front().or_else(|| self.next_row().transpose());
             let Some(line) = line.transpose()? else { return Ok(None) };
             self.line = line.number;
@@ -194,12 +203,13 @@ impl<R: Read> Reader<R> {
                     self.header = header;
                     self.look_ahead()?;
                 }
-                None => return self.record(&row).map(Some),
+                None => self.read_row(&row)?,
             }
         }
     }
 
-    fn record(&mut self, row: &[String]) -> Result<Record, Error> {
+    /// Queues the records of one row.
+    fn read_row(&mut self, row: &[String]) -> Result<(), Error> {
         let names = &self.header.names;
         let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         if row.len() < named || row[named..].iter().any(|cell| !cell.is_empty()) {
@@ -233,23 +243,26 @@ impl<R: Read> Reader<R> {
             self.note(Note::TruncatedTimes);
         }
         let time = when.map_or(UnixMillis(0), |when| when.time);
-        let values = self.order.iter().map(|&n| values[n]).collect();
-        let body = Body::Sample(Sample { layout: self.layout(device), values });
-        Ok(Record { node, time, clock: Clock::Synced, body })
+        self.add_layouts(device);
+        let mut values = self.order.iter().map(|&n| values[n]);
+        for layout in self.layouts.get(device).into_iter().flatten() {
+            let values = values.by_ref().take(layout.metrics.len()).collect();
+            let body = Body::Sample(Sample { layout: layout.clone(), values });
+            self.groups.push_back(Record { node: node.clone(), time, clock: Clock::Synced, body });
+        }
+        Ok(())
     }
 
-    fn layout(&mut self, device: &str) -> Arc<Layout> {
-        if let Some(layout) = self.layouts.get(device) {
-            return layout.clone();
+    fn add_layouts(&mut self, device: &str) {
+        if self.layouts.contains_key(device) {
+            return;
         }
-        if self.layouts.len() == MAX_LAYOUTS {
+        if self.layouts.len() * self.order.len() >= MAX_CACHED_METRICS {
             self.layouts.clear();
         }
         let metrics = self.order.iter().filter_map(|&n| metric_of(&self.header.columns[n]));
-        let metrics = metrics.cloned().collect();
-        let layout = Arc::new(Layout { device: device.into(), metrics });
-        self.layouts.insert(device.into(), layout.clone());
-        layout
+        let layouts = group::layouts(device, &metrics.cloned().collect::<Vec<_>>());
+        self.layouts.insert(device.into(), layouts.into_iter().map(Arc::new).collect());
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use emberwire_core::{Metric, Value};
 
-use super::{UNNAMED_NODE, looks_like_formula};
+use super::{MAX_COLUMNS, UNNAMED_NODE, looks_like_formula};
 use crate::record::{Body, Record};
 use crate::text::printable;
 
@@ -18,7 +18,6 @@ const FIXED: [Metric<'static>; 7] = [
     Metric::FREQUENCY,
     Metric::MEMORY_USED,
 ];
-const MAX_COLUMNS: usize = 1024;
 
 /// Writes the sample CSV. Records other than samples have no row.
 ///
