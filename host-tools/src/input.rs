@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::ValueHint;
+use emberwire_core::SessionId;
 use emberwire_schema::{Annotated, Body, Record};
 use filter::Filter;
 use frames::FrameSource;
@@ -48,7 +49,7 @@ pub(crate) struct Options {
     /// Go on reading a store as it grows.
     #[arg(skip)]
     pub follow: bool,
-    /// Yield a description of each frame too.
+    /// Look at each frame too, which [`Input::session`] needs.
     #[arg(skip)]
     pub frames: bool,
 }
@@ -82,9 +83,7 @@ pub(crate) struct Input {
 impl Input {
     pub fn open(name: &str, options: &Options) -> Result<Self> {
         let filter = options.filter.clone();
-        if filter.since.zip(filter.until).is_some_and(|(since, until)| since >= until) {
-            bail!(Usage("--since must be earlier than --until".into()));
-        }
+        filter.check()?;
         if name == "-" && io::stdin().is_terminal() {
             bail!(Usage("standard input is a terminal: pipe something in, or name a file".into()));
         }
@@ -126,6 +125,14 @@ impl Input {
     pub fn is_repeatable(&self) -> bool {
         let path = Path::new(&self.name);
         !self.is_live() && self.name != "-" && (path.is_file() || path.is_dir())
+    }
+
+    /// The session of the latest record, if it came in a frame and [`Options::frames`] is set.
+    pub fn session(&self) -> Option<SessionId> {
+        match &self.reader {
+            Reader::Frames(frames) => frames.session(),
+            Reader::Import(_) => None,
+        }
     }
 
     /// How much has been read, if the size is known.

@@ -28,6 +28,7 @@ mod lock;
 mod loopback;
 mod output;
 mod records;
+mod status;
 mod stop;
 mod table;
 #[cfg(test)]

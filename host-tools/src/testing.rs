@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use emberwire_schema::descriptor::alert::Alert;
+use emberwire_schema::descriptor::{ALERT_COUNT, HOST};
 use emberwire_schema::pb::v1::{Clock, Event, event};
 use emberwire_schema::pb::xla::compilation_log_entry::CompilationStage;
 use emberwire_schema::pb::xla::{CompilationLogEntry, KeyValueMetric, PassMetrics};
-use emberwire_schema::{Body, Layout, Metric, Record, Sample, UnixMillis, Value};
+use emberwire_schema::{Absence, Body, Layout, Metric, Record, Sample, UnixMillis, Value};
 use prost::Message;
 
 pub fn record(node: &str, millis: i64, body: Body) -> Record {
@@ -48,4 +50,13 @@ pub fn compilation(entry: &CompilationLogEntry) -> Record {
 pub fn event(kind: event::Kind, name: &str) -> Body {
     let event = Event { kind: kind.into(), name: name.into(), ..Event::default() };
     Body::Event { device: "gpu".into(), event }
+}
+
+/// A sample of the host in which an agent states its alerts: their count, and flags of `gpu`.
+pub fn statement(count: Option<i32>, flags: &[(&str, bool)]) -> Body {
+    let names: Vec<_> = flags.iter().map(|(name, _)| Alert::new("gpu", name).metric()).collect();
+    let flags = names.iter().zip(flags).map(|(name, (_, flag))| (name.as_metric(), (*flag).into()));
+    let flags = flags.map(|(metric, flag): (_, i32)| (metric, flag.into()));
+    let count = count.map_or(Value::Absent(Absence::Unknown), Value::from);
+    sample_of(HOST, &[(ALERT_COUNT, count)].into_iter().chain(flags).collect::<Vec<_>>())
 }

@@ -3,6 +3,7 @@
 mod detail;
 mod fleet;
 mod history;
+mod node;
 mod overview;
 #[cfg(test)]
 mod tests;
@@ -34,6 +35,7 @@ const EXAMPLES: &str = "\
 Examples:
   emberwire top udp://127.0.0.1:7355
   emberwire top store/ --since 1h
+  emberwire top store/ --until 2026-06-08T22:40:00Z
   emberwire top store/ --once";
 
 /// Watch the fleet: the worst nodes first, and a page of plots for each
@@ -63,7 +65,7 @@ impl Dashboard {
     fn fleet(&self) -> MutexGuard<'_, Fleet> {
         let mut fleet = lock(&self.fleet);
         if fleet.live {
-            fleet.now = units::now();
+            fleet.advance(units::now());
         }
         fleet
     }
@@ -71,10 +73,15 @@ impl Dashboard {
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     let once = args.once || !io::stdout().is_terminal();
-    let input = Input::open(&args.source, &input::Options { follow: !once, ..args.input.clone() })?;
+    let window = args.input.filter.clone();
+    window.check()?;
+    // A node's state rests on what it said before the window too, and on every kind of record.
+    let filter = window.nodes_only();
+    let options = input::Options { follow: !once, frames: true, filter, ..args.input.clone() };
+    let input = Input::open(&args.source, &options)?;
     // A store is measured against the clock, and anything else that has an end against its end.
     let by_arrival = args.source.contains("://") || (input.is_live() && !input.is_store() && !once);
-    let fleet = Mutex::new(Fleet::new(by_arrival || input.is_store(), args.stale_after));
+    let fleet = Mutex::new(Fleet::new(by_arrival || input.is_store(), args.stale_after, window));
     let shared = Arc::new(Dashboard { fleet, percent_read: AtomicU64::new(100) });
     if once {
         read(input, &shared, by_arrival)?;
@@ -109,7 +116,7 @@ fn read(mut input: Input, shared: &Dashboard, by_arrival: bool) -> Result<()> {
                     (false, true) => record.time.min(fleet.now),
                     (false, false) => record.time,
                 };
-                fleet.add(record.record, heard);
+                fleet.add(&record, input.session(), heard);
             }
             Next::Idle => {}
             Next::End => break,

@@ -1,28 +1,32 @@
 //! `emberwire trace`: one timeline for Perfetto, in the Trace Event format.
 
+mod alerts;
 mod compiles;
 mod writer;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use alerts::AlertSlices;
 use anyhow::Result;
 use clap::ValueHint;
-use emberwire_schema::pb::v1::{self, event::Kind};
-use emberwire_schema::{Body, Record, UnixMillis};
+use emberwire_core::SessionId;
+use emberwire_schema::descriptor::group;
+use emberwire_schema::pb::v1;
+use emberwire_schema::{Body, Record, Sample, Value};
 use serde_json::json;
-use writer::{Micros, TraceWriter};
+use writer::{Micros, TraceWriter, micros};
 
 use crate::compiles::group::CompileGrouper;
 use crate::console::say;
 use crate::format::text::{describe_event, describe_loss};
-use crate::input::{self, Input};
+use crate::input::{self, Input, Next};
 use crate::{output, units};
 
-/// Alerts that may be raised at once. Further ones show as their two instants alone.
-const MAX_RAISED: usize = 65_536;
+/// The most devices whose last sample is kept, to mark where a reading goes absent.
+const MAX_DEVICES: usize = 65_536;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -47,10 +51,17 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     output::refuse_same_file(&args.source, &args.output)?;
-    let mut input = Input::open(&args.source, &args.input)?;
+    let options = input::Options { frames: true, ..args.input.clone() };
+    let mut input = Input::open(&args.source, &options)?;
     let events = output::replace(&args.output, |out| {
         let mut timeline = Timeline::new(out)?;
-        input.for_each(|record| timeline.add(&record))?;
+        loop {
+            match input.next()? {
+                Next::Record(record) => timeline.add(&record, input.session())?,
+                Next::Idle => {}
+                Next::End => break,
+            }
+        }
         input.finish()?;
         timeline.finish()
     })?;
@@ -61,23 +72,10 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 struct Timeline<W> {
     writer: TraceWriter<W>,
     grouper: CompileGrouper,
-    raised: BTreeMap<AlertTrack, RaisedAlert>,
+    alerts: AlertSlices,
+    /// By node and address.
+    last_samples: HashMap<(Arc<str>, String), Sample>,
     latest: Micros,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct AlertTrack {
-    node: Arc<str>,
-    name: String,
-}
-
-struct RaisedAlert {
-    start: Micros,
-    message: String,
-}
-
-fn micros(time: UnixMillis) -> Micros {
-    time.0.saturating_mul(1000)
 }
 
 impl<W: Write> Timeline<W> {
@@ -86,34 +84,54 @@ impl<W: Write> Timeline<W> {
         Ok(Self {
             writer,
             grouper: CompileGrouper::default(),
-            raised: BTreeMap::new(),
+            alerts: AlertSlices::default(),
+            last_samples: HashMap::new(),
             latest: Micros::MIN,
         })
     }
 
-    fn add(&mut self, record: &Record) -> Result<()> {
+    fn add(&mut self, record: &Record, session: Option<SessionId>) -> Result<()> {
         let (node, at, device) = (&record.node, micros(record.time), record.body.device());
         self.latest = self.latest.max(at);
         match &record.body {
-            Body::Sample(sample) => {
-                for (metric, value) in sample.readings() {
-                    if let Some(value) = value.to_f64(metric.decimals).filter(|v| v.is_finite()) {
-                        self.writer.counter(node, device, at, &metric.name, value)?;
-                    }
-                }
-            }
+            Body::Sample(sample) => self.sample(node, at, sample)?,
             Body::Compilation(_) => {
                 for compile in self.grouper.push(record) {
                     compiles::draw(&mut self.writer, &compile)?;
                 }
             }
             Body::Inference { result, .. } => self.inference(record, result)?,
-            Body::Event { event, .. } => self.event(record, event)?,
+            Body::Event { event, .. } => {
+                let args = json!({"device": device});
+                self.writer.instant(node, "events", at, &describe_event(event), &args)?;
+            }
             Body::Loss { loss, .. } => {
                 let args = json!({"device": device, "what": describe_loss(loss)});
                 self.writer.instant(node, "losses", at, "loss", &args)?;
             }
             _ => {}
+        }
+        self.alerts.add(&mut self.writer, record, session)
+    }
+
+    /// A viewer draws a counter on at its last value, so an instant marks where a reading ends.
+    fn sample(&mut self, node: &Arc<str>, at: Micros, sample: &Sample) -> Result<()> {
+        let (address, has_room) = (&sample.layout.device, self.last_samples.len() < MAX_DEVICES);
+        let (key, device) = ((node.clone(), address.clone()), group::device_of(address));
+        let last = self.last_samples.remove(&key);
+        for (metric, value) in sample.readings() {
+            if let Value::Absent(why) = value {
+                if last.as_ref().is_some_and(|last| last.get(metric.as_metric()).is_some()) {
+                    let name = format!("{device} {} is absent", metric.name);
+                    let args = json!({"reason": v1::Absence::from(why).as_str_name()});
+                    self.writer.instant(node, "absent readings", at, &name, &args)?;
+                }
+            } else if let Some(value) = value.to_f64(metric.decimals).filter(|v| v.is_finite()) {
+                self.writer.counter(node, device, at, &metric.name, value)?;
+            }
+        }
+        if has_room || last.is_some() {
+            self.last_samples.insert(key, sample.clone());
         }
         Ok(())
     }
@@ -123,7 +141,8 @@ impl<W: Write> Timeline<W> {
         let (node, at) = (&record.node, micros(record.time));
         let name = format!("inference {} on {}", result.model, record.body.device());
         let latency = result.latency.unwrap_or_default();
-        for (series, nanos) in [("p50_ms", latency.p50_ns), ("p99_ms", latency.p99_ns)] {
+        let counters = [("p50_ms", latency.p50_ns), ("p99_ms", latency.p99_ns)];
+        for (series, nanos) in counters.into_iter().filter(|_| result.latency.is_some()) {
             self.writer.counter(node, &name, at, series, nanos as f64 / 1e6)?;
         }
         let operators = result.operators.iter().map(|op| (op.name.clone(), json!(op.total_ns)));
@@ -137,42 +156,12 @@ impl<W: Write> Timeline<W> {
         self.writer.slice(track, span, "inference", &result.model, &args)
     }
 
-    fn event(&mut self, record: &Record, event: &v1::Event) -> Result<()> {
-        let (node, at, device) = (&record.node, micros(record.time), record.body.device());
-        self.writer.instant(
-            node,
-            "events",
-            at,
-            &describe_event(event),
-            &json!({"device": device}),
-        )?;
-        let key = AlertTrack { node: node.clone(), name: format!("alert {} {device}", event.name) };
-        match event.kind() {
-            Kind::AlertRaised if self.raised.len() < MAX_RAISED => {
-                self.raised
-                    .entry(key)
-                    .or_insert_with(|| RaisedAlert { start: at, message: event.message.clone() });
-                Ok(())
-            }
-            Kind::AlertCleared => self.close_alert(&key, at),
-            _ => Ok(()),
-        }
-    }
-
-    fn close_alert(&mut self, key: &AlertTrack, end: Micros) -> Result<()> {
-        let Some(RaisedAlert { start, message }) = self.raised.remove(key) else { return Ok(()) };
-        let track = self.writer.free_track(&key.node, &key.name, &(start..end))?;
-        self.writer.slice(track, start..end, "alert", &key.name, &json!({"message": message}))
-    }
-
     /// Returns the number of events.
     fn finish(mut self) -> Result<u64> {
         for compile in std::mem::take(&mut self.grouper).finish() {
             compiles::draw(&mut self.writer, &compile)?;
         }
-        while let Some(key) = self.raised.keys().next().cloned() {
-            self.close_alert(&key, self.latest)?;
-        }
+        self.alerts.finish(&mut self.writer, self.latest)?;
         self.writer.finish()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, Thread};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use emberwire_host::Keys;
@@ -30,10 +30,14 @@ impl Control {
         lock(&self.new_keys).take()
     }
 
-    /// Asks `thread` to stop, and wakes it if it is in [`sleep`](Self::sleep).
-    pub fn stop(&self, thread: &Thread) {
+    /// Asks `thread` to stop, wakes it if it is in [`sleep`](Self::sleep), and gives it `time`.
+    pub fn stop_and_wait(&self, thread: &JoinHandle<()>, time: Duration) {
         self.stopping.store(true, Ordering::Relaxed);
-        thread.unpark();
+        thread.thread().unpark();
+        let started = Instant::now();
+        while !thread.is_finished() && started.elapsed() < time {
+            thread::sleep(Duration::from_millis(10));
+        }
     }
 
     /// Fails if the collector is stopping.

@@ -12,15 +12,15 @@ use emberwire_schema::pb::v1::Clock;
 use emberwire_schema::{Record, UnixMillis};
 use serde::{Deserialize, Serialize};
 
-use super::MAX_AHEAD_MILLIS;
 use super::tally::SkipReason;
+use crate::status::is_ahead;
 
 /// Why a record must not go to the server at `now`.
 pub(super) fn reason_to_hold(record: &Record, now: UnixMillis) -> Option<SkipReason> {
     if record.clock == Clock::Unsynced {
         return Some(SkipReason::Unsynced);
     }
-    (record.time.0 > now.0 + MAX_AHEAD_MILLIS).then_some(SkipReason::Ahead)
+    is_ahead(record.time, now).then_some(SkipReason::Ahead)
 }
 
 /// A record that has to wait.

@@ -15,17 +15,19 @@ use emberwire_schema::Record;
 use emberwire_schema::time::parse_duration;
 use exposition::Page;
 
+use super::board::BoardKeeper;
 use super::pump::PumpThread;
 
 #[derive(clap::Args)]
 #[group(id = "prometheus")]
+#[command(group = clap::ArgGroup::new("exporter").args(["metrics", "remote_write"]).multiple(true))]
 #[command(next_help_heading = "Prometheus")]
 pub(crate) struct Args {
     /// Serve /metrics here, such as 127.0.0.1:9464
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     metrics: Option<SocketAddr>,
     /// Withdraw a node's readings after this much silence
-    #[arg(long, requires = "metrics", value_name = "DURATION", default_value = "60s", value_parser = parse_duration)]
+    #[arg(long, requires = "exporter", value_name = "DURATION", default_value = "60s", value_parser = parse_duration)]
     stale_after: Duration,
     /// Drop a node's last-seen series too after this much silence
     #[arg(long, requires = "metrics", value_name = "DURATION", default_value = "30d", value_parser = parse_duration)]
@@ -63,34 +65,45 @@ fn parse_address(text: &str) -> Result<SocketAddr, String> {
 pub(crate) struct Exporter {
     endpoint: Option<scrape::Endpoint>,
     writer: Option<PumpThread>,
+    keeper: Option<BoardKeeper>,
 }
 
 impl Exporter {
     pub fn start(args: &Args, store: &Path, keys: Option<Keys>) -> Result<Self> {
-        let writer = args.remote_write.as_ref().map(|url| remote::start(url, args, store, keys));
-        let writer = writer.transpose()?;
+        if args.metrics.is_none() && args.remote_write.is_none() {
+            return Ok(Self { endpoint: None, writer: None, keeper: None });
+        }
+        let keeper = BoardKeeper::start(store.into(), keys.clone(), args.stale_after)?;
+        let board = || keeper.board().clone();
+        let writer = args.remote_write.as_ref();
+        let writer =
+            writer.map(|url| remote::start(url, args, store, keys, board())).transpose()?;
         let tally = writer.as_ref().map(PumpThread::tally);
-        let endpoint =
-            args.metrics.map(|address| scrape::Endpoint::start(address, args, store, tally));
-        Ok(Self { endpoint: endpoint.transpose()?, writer })
+        let serve = |address| scrape::Endpoint::start(address, args, store, board(), tally);
+        let endpoint = args.metrics.map(serve).transpose()?;
+        Ok(Self { endpoint, writer, keeper: Some(keeper) })
     }
 
     /// Takes a record that has just arrived.
     pub fn observe(&self, record: &Record) {
+        self.keeper.iter().for_each(|keeper| keeper.board().observe(record));
         self.endpoint.iter().for_each(|endpoint| endpoint.observe(record));
     }
 
     /// Takes new keys, before the collector stores anything that needs them.
     pub fn set_keys(&self, keys: &Keys) {
         self.writer.iter().for_each(|writer| writer.set_keys(keys.clone()));
+        self.keeper.iter().for_each(|keeper| keeper.set_keys(keys.clone()));
     }
 
-    /// Takes the collector's own counters. Fails if remote write has ended by itself.
+    /// Takes the collector's own counters. Fails if one of the threads has ended by itself.
     pub fn tick(&self, counters: impl FnOnce() -> Page) -> Result<()> {
         if let Some(endpoint) = &self.endpoint {
             endpoint.set_counters(counters());
         }
         ensure!(self.writer.as_ref().is_none_or(PumpThread::is_running), "remote write has failed");
+        let has_alerts = self.keeper.as_ref().is_none_or(BoardKeeper::is_running);
+        ensure!(has_alerts, "the thread that follows alerts has failed");
         Ok(())
     }
 }

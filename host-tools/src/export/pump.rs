@@ -15,9 +15,12 @@ use serde::{Deserialize, Serialize};
 
 use super::control::{Control, Stopped};
 use super::hold::{HeldRecord, Holds, reason_to_hold};
+use super::restate::Restater;
 use super::series::{self, Subject};
+use super::staleness::Staleness;
 use super::state_file;
 use super::tally::{SkipReason, Tally};
+use super::update::Update;
 use crate::console::{say, say_once};
 use crate::units::now;
 use crate::wording;
@@ -38,8 +41,8 @@ const OTHER_RECORD_SAMPLES: usize = 6;
 
 /// A system that takes pushed records.
 pub(super) trait Destination: Send + 'static {
-    /// Returns once each record has been accepted, or skipped and counted.
-    fn deliver(&mut self, records: Vec<Record>) -> Result<(), Stopped>;
+    /// Returns once each update has been accepted, or skipped and counted.
+    fn deliver(&mut self, updates: Vec<Update>) -> Result<(), Stopped>;
 }
 
 /// What the state file holds. The position moves only once the destination has answered, so a crash
@@ -59,6 +62,8 @@ pub(super) struct Pump<D> {
     pub keys: Option<Keys>,
     /// How long a record waits for a time that can be trusted.
     pub hold_time: Duration,
+    pub restater: Restater,
+    pub staleness: Staleness,
     pub destination: D,
     pub control: Arc<Control>,
     pub tally: Arc<Tally>,
@@ -87,11 +92,7 @@ impl PumpThread {
 
 impl Drop for PumpThread {
     fn drop(&mut self) {
-        self.control.stop(self.thread.thread());
-        let started = Instant::now();
-        while self.is_running() && started.elapsed() < STOP_WAIT {
-            thread::sleep(Duration::from_millis(10));
-        }
+        self.control.stop_and_wait(&self.thread, STOP_WAIT);
         self.tally.report_all_skips();
     }
 }
@@ -100,6 +101,8 @@ impl Drop for PumpThread {
 struct Batch {
     records: Vec<Record>,
     samples: usize,
+    /// Whether the store had no more to give at some time while it was read.
+    is_caught_up: bool,
 }
 
 impl Batch {
@@ -159,7 +162,7 @@ impl<D: Destination> Pump<D> {
                 continue;
             }
             let started = Instant::now();
-            self.destination.deliver(batch.records)?;
+            self.deliver(batch)?;
             let from = std::mem::replace(&mut state.position, tail.position());
             state.holds.add(from, &held, now(), self.hold_time);
             changed |= self.release(&mut state.holds)? || from != state.position;
@@ -175,12 +178,33 @@ impl<D: Destination> Pump<D> {
         }
     }
 
+    /// Delivers the records, with the alerts that stand at their times and the series that end.
+    fn deliver(&mut self, Batch { mut records, is_caught_up, .. }: Batch) -> Result<(), Stopped> {
+        let (mut updates, now) = (Vec::with_capacity(records.len()), Instant::now());
+        records.sort_by_key(|record| record.time);
+        for record in records {
+            updates.extend(self.staleness.observe(&record, now));
+            self.restater.observe(&record, &mut updates);
+            updates.push(record.into());
+        }
+        if is_caught_up {
+            updates.extend(self.staleness.end_silent(now));
+        }
+        self.destination.deliver(updates)
+    }
+
     /// The next batch, and the records that have to be held.
     fn read(&self, tail: &mut Tail) -> Result<(Batch, Vec<HeldRecord>)> {
         let (mut batch, mut held, started) = (Batch::default(), Vec::new(), Instant::now());
         while batch.samples + held.len() < BATCH_SAMPLES && started.elapsed() < BATCH_TIME {
             self.control.check()?;
-            match tail.poll_event(POLL).map_err(wording::read_error)? {
+            // Only a read that does not wait shows that a busy store has been caught up with.
+            let mut event = tail.poll_event(Duration::ZERO).map_err(wording::read_error)?;
+            if event == ReadEvent::Idle {
+                batch.is_caught_up = true;
+                event = tail.poll_event(POLL).map_err(wording::read_error)?;
+            }
+            match event {
                 ReadEvent::Record(record) if Subject::of(&record).is_some() => {
                     match reason_to_hold(&record, now()) {
                         None => batch.add(&record),
@@ -220,10 +244,10 @@ impl<D: Destination> Pump<D> {
                 }
             }
             if batch.samples >= BATCH_SAMPLES {
-                self.destination.deliver(std::mem::take(&mut batch).records)?;
+                self.deliver(std::mem::take(&mut batch))?;
             }
         }
-        self.destination.deliver(batch.records)?;
+        self.deliver(batch)?;
         for (node, held) in hold.nodes.iter().filter(|(_, held)| held.count > 0) {
             self.tally.skip(node, held.count, SkipReason::Evicted, "");
         }

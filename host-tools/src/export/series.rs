@@ -1,10 +1,13 @@
 //! The series that one record gives a value to, for every exporter alike.
 
+use emberwire_schema::descriptor::alert::Alert;
+use emberwire_schema::descriptor::{Quantity, group};
 use emberwire_schema::pb::v1::{event::Kind, inference::Verdict};
-use emberwire_schema::{Body, MetricInfo, Record};
+use emberwire_schema::{Body, Record};
 
 use super::family::{self, Family};
 use crate::compiles::outline::Outline;
+use crate::status::readings::{self, Reading};
 
 /// Longest label value, in characters. Servers refuse long ones, and each costs memory.
 const MAX_LABEL: usize = 128;
@@ -21,9 +24,16 @@ pub(super) fn label_value(text: &str) -> std::borrow::Cow<'_, str> {
 /// What a record is about. Records of one node with the same subject give values to the same series.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Subject {
+    /// The address of a device, or of one of its groups.
     Device(String),
-    Model { device: String, model: String },
-    Alert { device: String, name: String },
+    Model {
+        device: String,
+        model: String,
+    },
+    Alert {
+        device: String,
+        name: String,
+    },
     Stage(i32),
 }
 
@@ -39,7 +49,8 @@ impl Subject {
             Body::Event { event, .. }
                 if matches!(event.kind(), Kind::AlertRaised | Kind::AlertCleared) =>
             {
-                Self::Alert { device, name: label_value(&event.name).into() }
+                let alert = Alert::new(record.body.device(), &event.name);
+                Self::Alert { device, name: label_value(alert.name()).into() }
             }
             Body::Compilation(entry) => Self::Stage(Outline::of(entry)?.stage().into()),
             _ => return None,
@@ -68,14 +79,9 @@ pub(super) fn each(record: &Record, mut emit: impl FnMut(&'static Family, &Label
     let (node, device) = (("node", &*record.node), record.body.device());
     match &record.body {
         Body::Sample(sample) => {
-            for (metric, value) in sample.readings() {
-                let Some(value) = value.to_f64(metric.decimals) else { continue };
-                let Reading { family, labels: [first, second], value } =
-                    reading(metric, device, value);
-                // One particular NaN would tell Prometheus that the series has ended.
-                let value = if value.is_nan() { f64::NAN } else { value };
-                emit(family, &[node, ("hw_id", device), first, second], value);
-            }
+            let device = group::device_of(device);
+            readings::of_sample(sample)
+                .for_each(|it| of_reading(&record.node, device, it, &mut emit));
         }
         Body::Inference { result, .. } => {
             let (device, model) = (("device", device), ("model", result.model.as_str()));
@@ -106,8 +112,8 @@ pub(super) fn each(record: &Record, mut emit: impl FnMut(&'static Family, &Label
         Body::Event { event, .. }
             if matches!(event.kind(), Kind::AlertRaised | Kind::AlertCleared) =>
         {
-            let labels = [node, ("hw_id", device), ("alert", &event.name)];
-            emit(family::ALERT, &labels, (event.kind() == Kind::AlertRaised).into());
+            let stands = event.kind() == Kind::AlertRaised;
+            of_alert(&record.node, &Alert::new(device, &event.name), stands, emit);
         }
         Body::Compilation(entry) => {
             if let Some(outline) = Outline::of(entry) {
@@ -119,47 +125,47 @@ pub(super) fn each(record: &Record, mut emit: impl FnMut(&'static Family, &Label
     }
 }
 
-/// One metric's value in base units, and the series that it belongs to.
-struct Reading<'a> {
-    family: &'static Family,
-    /// The labels beside `node` and `hw_id`. Unused ones are empty.
-    labels: [(&'static str, &'a str); 2],
-    value: f64,
+/// Calls `emit` with the series of one alert of `node`.
+pub(super) fn of_alert(
+    node: &str,
+    alert: &Alert,
+    stands: bool,
+    emit: impl FnOnce(&'static Family, &Labels<'_>, f64),
+) {
+    let labels = [("node", node), ("hw_id", alert.device()), ("alert", alert.name())];
+    emit(family::ALERT, &labels, stands.into());
 }
 
-fn reading<'a>(metric: &'a MetricInfo, device: &str, value: f64) -> Reading<'a> {
-    const UNUSED: (&str, &str) = ("", "");
-    let plain = |family, value| Reading { family, labels: [UNUSED; 2], value };
-    let labelled = |family, label| Reading { family, labels: [label, UNUSED], value };
-    let status = |part| Reading {
-        family: family::STATUS,
-        labels: [("hw_type", part), ("hw_state", "ok")],
-        value,
+/// Calls `emit` with the series of one reading, and its value in a unit without a prefix.
+///
+/// An alert's flag gives none: it is only one of the things that the alert's series rests on.
+pub(super) fn of_reading(
+    node: &str,
+    device: &str,
+    Reading { metric, descriptor, value }: Reading<'_>,
+    emit: impl FnOnce(&'static Family, &Labels<'_>, f64),
+) {
+    let (node, device) = (("node", node), ("hw_id", device));
+    // One particular NaN would tell Prometheus that the series has ended.
+    let value = if value.is_nan() { f64::NAN } else { value };
+    let family = match descriptor.quantity {
+        Quantity::Temperature => family::TEMPERATURE,
+        Quantity::Power => family::POWER,
+        Quantity::Frequency => family::FREQUENCY,
+        Quantity::GpuUtilization => family::GPU_UTILIZATION,
+        Quantity::CpuUtilization => family::CPU_UTILIZATION,
+        Quantity::MemoryUsed => family::MEMORY_USAGE,
+        Quantity::MemorySize => family::MEMORY_SIZE,
+        Quantity::Health => family::STATUS,
+        Quantity::Errors => family::ERRORS,
+        Quantity::Alert => return,
+        Quantity::AlertCount => return emit(family::ALERT_COUNT, &[node], value),
+        _ => {
+            let labels = [node, device, ("metric", &metric.name), ("unit", &metric.unit)];
+            return emit(family::READING, &labels, value);
+        }
     };
-    let sensor = metric.name.strip_prefix("temperature_").and_then(|rest| rest.strip_suffix("_c"));
-    // A sender's own metric may have a standard name and another unit.
-    let name = if metric.stated_unit().is_empty() { metric.name.as_str() } else { "" };
-    match (name, sensor) {
-        (_, Some(sensor)) if metric.unit == "°C" || metric.unit.is_empty() => {
-            labelled(family::TEMPERATURE, ("hw_sensor_location", sensor))
-        }
-        ("power_w", _) => plain(family::POWER, value),
-        ("frequency_mhz", _) => plain(family::FREQUENCY, value * 1e6),
-        ("utilization_percent", _) if device == "host" => {
-            plain(family::CPU_UTILIZATION, value / 100.0)
-        }
-        ("utilization_percent", _) => plain(family::GPU_UTILIZATION, value / 100.0),
-        ("memory_used_mib", _) => plain(family::MEMORY_USAGE, (value * 1_048_576.0).round()),
-        ("memory_size_bytes", _) => plain(family::MEMORY_SIZE, value),
-        ("memory_ok", _) => status("memory"),
-        ("bus_ok", _) => status("bus"),
-        ("soc_ok", _) => status("gpu"),
-        ("errors_correctable", _) => labelled(family::ERRORS, ("error_type", "corrected")),
-        ("errors_uncorrectable", _) => labelled(family::ERRORS, ("error_type", "uncorrected")),
-        _ => Reading {
-            family: family::READING,
-            labels: [("metric", &metric.name), ("unit", &metric.unit)],
-            value,
-        },
-    }
+    let mut labels = [node, device, ("", ""), ("", "")];
+    labels[2..].iter_mut().zip(descriptor.labels()).for_each(|(slot, label)| *slot = label);
+    emit(family, &labels, descriptor.convert(value));
 }

@@ -7,7 +7,7 @@ use emberwire_schema::pb::v1::{self, event, inference::Verdict, loss::Cause};
 use emberwire_schema::pb::xla::CompilationLogEntry;
 use emberwire_schema::text::printable;
 use emberwire_schema::{
-    Absence, Annotated, Body, MetricInfo, Record, Sample, UnixMillis, Value, pb,
+    Absence, Annotated, Body, Metric, MetricInfo, Record, Sample, UnixMillis, Value, pb,
 };
 use prost::Message;
 
@@ -73,7 +73,8 @@ fn sample(sample: &Sample) -> String {
 }
 
 fn reading(metric: &MetricInfo, value: Value) -> Option<String> {
-    let is_result = matches!(&*metric.name, "health_error" | "temperature_error" | "memory_error");
+    let results = [Metric::HEALTH_ERROR, Metric::TEMPERATURE_ERROR, Metric::MEMORY_ERROR];
+    let is_result = results.contains(&metric.as_metric());
     Some(match value {
         Value::Absent(Absence::Unknown) => "unknown".into(),
         Value::Absent(Absence::Unsupported) => "unsupported".into(),
@@ -112,8 +113,9 @@ fn compilation(bytes: &[u8]) -> String {
 }
 
 fn inference(result: &v1::Inference) -> String {
-    let latency = result.latency.unwrap_or_default();
-    let [p50, p99] = [latency.p50_ns, latency.p99_ns].map(|nanos| units::nanos(nanos as f64));
+    let times = result.latency.map(|latency| [latency.p50_ns, latency.p99_ns]);
+    let [p50, p99] =
+        times.map_or(["-", "-"].map(Into::into), |it| it.map(|ns| units::nanos(ns as f64)));
     let verdict = match result.verdict() {
         Verdict::Unchecked => String::new(),
         Verdict::Match => ", output matches".into(),
@@ -168,8 +170,6 @@ pub(crate) fn describe_loss(loss: &v1::Loss) -> String {
 
 #[cfg(test)]
 mod tests {
-    use emberwire_schema::Metric;
-
     use super::*;
     use crate::testing::{record, sample_of};
 

@@ -5,6 +5,7 @@ use emberwire_schema::time::{Conventions, parse_duration};
 use emberwire_schema::{Kind, Record, UnixMillis};
 
 use crate::units;
+use crate::usage::Usage;
 
 /// `--kind`, `--node`, `--since` and `--until`.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -53,6 +54,18 @@ impl From<KindArg> for Kind {
 }
 
 impl Filter {
+    pub fn check(&self) -> Result<(), Usage> {
+        if self.since.zip(self.until).is_some_and(|(since, until)| since >= until) {
+            return Err(Usage("--since must be earlier than --until".into()));
+        }
+        Ok(())
+    }
+
+    /// The filter for all that the selected nodes ever sent.
+    pub fn nodes_only(&self) -> Self {
+        Self { nodes: self.nodes.clone(), ..Self::default() }
+    }
+
     pub fn admits(&self, record: &Record) -> bool {
         (self.kinds.is_empty() || self.kinds.iter().any(|&kind| record.body.kind() == kind.into()))
             && (self.nodes.is_empty() || self.nodes.iter().any(|node| **node == *record.node))

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use emberwire_collector::Source;
+use emberwire_core::SessionId;
 use emberwire_host::{Keys, Link, Notice, ReadEvent, SourceOptions};
 
 use super::{Next, Options};
@@ -19,6 +20,8 @@ pub(crate) struct FrameSource {
     /// Notices are held back while a file has given no record. If it never gives one, it ends in
     /// an error that would repeat them.
     held: Option<Vec<Notice>>,
+    /// The session of the latest frame, if frames are asked for.
+    session: Option<SessionId>,
 }
 
 impl FrameSource {
@@ -28,17 +31,26 @@ impl FrameSource {
         let mut options = SourceOptions::default();
         options.keys = given.key_file.as_deref().map(Keys::load).transpose()?;
         (options.follow, options.frames) = (given.follow, given.frames);
-        let mut frames = Self { source: Source::open(&link, &options)?, held: None };
+        let mut frames = Self { source: Source::open(&link, &options)?, held: None, session: None };
         frames.held = (!frames.is_live()).then(Vec::new);
         Ok(frames)
     }
 
     pub fn next(&mut self) -> Result<Next> {
-        Ok(match self.poll()? {
-            ReadEvent::Record(record) => Next::Record(record.into()),
-            ReadEvent::End => Next::End,
-            _ => Next::Idle,
-        })
+        loop {
+            match self.poll()? {
+                ReadEvent::Frame(frame) => self.session = Some(frame.session),
+                ReadEvent::Record(record) => return Ok(Next::Record(record.into())),
+                ReadEvent::End => return Ok(Next::End),
+                _ => return Ok(Next::Idle),
+            }
+        }
+    }
+
+    /// The session of the record that [`next`](Self::next) gave last. A frame comes just ahead of
+    /// the records that it completes.
+    pub fn session(&self) -> Option<SessionId> {
+        self.session
     }
 
     /// The next event. Text and notices go to standard error instead.

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use emberwire_schema::descriptor::Quantity;
 use emberwire_schema::text::printable;
 use emberwire_schema::{Metric, UnixMillis};
 use ratatui::Frame;
@@ -12,8 +13,9 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::canvas::{self, Canvas};
 use ratatui::widgets::{Block, Borders, Paragraph};
 
-use super::fleet::{Fleet, Node, RecentLine};
+use super::fleet::Fleet;
 use super::history::History;
+use super::node::{Node, RecentLine};
 use super::overview::{age, problems};
 use crate::units;
 
@@ -64,18 +66,18 @@ pub(super) fn draw(
         color,
         points: series.map(|series| series.points()).unwrap_or_default(),
     };
-    let get = |metric| device.and_then(|device| device.get(metric));
+    let get = |quantity| device?.get(quantity);
     let celsius = device.and_then(|device| device.celsius()).map(|c| format!("{c:.1} °C"));
-    let watts = get(Metric::POWER).map(|watts| format!("{watts:.1} W"));
-    let clock = get(Metric::FREQUENCY).map(|megahertz| format!("{megahertz:.0} MHz"));
-    let p50 = model.map(|(_, model)| units::nanos(model.p50_ns as f64));
+    let watts = get(Quantity::Power).map(|watts| format!("{watts:.1} W"));
+    let clock = get(Quantity::Frequency).map(|megahertz| format!("{megahertz:.0} MHz"));
+    let p50 = model.and_then(|(_, model)| model.p50_ns()).map(|nanos| units::nanos(nanos as f64));
     let mut plots = [
         plot("Temperature", celsius, Color::Red, device.map(|device| &device.temperature)),
         plot("Power", watts, Color::Yellow, device.map(|device| &device.power)),
         plot("Frequency", clock, Color::Cyan, device.map(|device| &device.frequency)),
         plot("Inference, ms", p50, Color::Green, model.map(|(_, model)| &model.latency)),
     ];
-    if get(Metric::THROTTLE_REASONS).is_some_and(|reasons| reasons != 0.0) {
+    if device.is_some_and(|device| device.is_set(Metric::THROTTLE_REASONS)) {
         plots[2].detail = "throttled".into();
     }
     plots[3].detail = model.map(|(name, _)| printable(name).into()).unwrap_or_default();
@@ -96,12 +98,9 @@ pub(super) fn draw(
 
 fn heading(fleet: &Fleet, name: &str, node: &Node, device: &str) -> Vec<Line<'static>> {
     let state = fleet.state(node);
-    let link = format!(
-        "seen {} ago, lost {} ({:.1}%)  ",
-        age(fleet.silence(node)),
-        units::count(node.lost, "record"),
-        node.loss_percent()
-    );
+    let share = node.loss_percent().map(|loss| format!(" ({loss:.1}%)")).unwrap_or_default();
+    let (silence, lost) = (age(fleet.silence(node)), units::count(node.lost, "record"));
+    let link = format!("seen {silence} ago, lost {lost}{share}  ");
     let safe = |text: &str| Span::from(printable(text).into_owned());
     let status = safe(&format!("  {} {}", state.label(), problems(fleet, node))).fg(state.color());
     vec![Line::from(vec![safe(name).bold(), status]), Line::from(vec![link.dim(), safe(device)])]

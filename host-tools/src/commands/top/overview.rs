@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use emberwire_schema::Metric;
+use emberwire_schema::descriptor::{ASLEEP, Quantity, UTILIZATION_ESTIMATED};
 use emberwire_schema::text::printable;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Rect};
@@ -11,7 +11,9 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Row, Table};
 
-use super::fleet::{Fleet, Health, Node};
+use super::fleet::Fleet;
+use super::node::{Device, Model, Node};
+use crate::status::health::Health;
 use crate::units;
 
 pub(super) struct Column {
@@ -23,11 +25,11 @@ pub(super) struct Column {
 
 pub(super) const COLUMNS: [Column; 10] = [
     Column { title: "NODE", width: 0 },
-    Column { title: "STATE", width: 6 },
+    Column { title: "STATE", width: 7 },
     Column { title: ">°C", width: 5 },
     Column { title: ">WATTS", width: 5 },
     Column { title: ">MHZ", width: 4 },
-    Column { title: ">BUSY", width: 4 },
+    Column { title: ">BUSY", width: 5 },
     Column { title: ">INFER", width: 7 },
     Column { title: ">LOSS", width: 5 },
     Column { title: ">SEEN", width: 4 },
@@ -44,7 +46,9 @@ impl Health {
         match self {
             Self::Failed => "FAILED",
             Self::Alert => "ALERT",
+            Self::Blind => "BLIND",
             Self::Stale => "STALE",
+            Self::Unknown => "UNKNOWN",
             Self::Ok => "ok",
         }
     }
@@ -53,7 +57,9 @@ impl Health {
         match self {
             Self::Failed => Color::Red,
             Self::Alert => Color::Yellow,
+            Self::Blind => Color::Cyan,
             Self::Stale => Color::Magenta,
+            Self::Unknown => Color::Gray,
             Self::Ok => Color::Green,
         }
     }
@@ -77,20 +83,32 @@ pub(super) fn problems(fleet: &Fleet, node: &Node) -> String {
     all.collect::<Vec<_>>().join(", ")
 }
 
+/// The device's load. An estimate is marked, because it is only an upper bound.
+fn busy(device: &Device) -> Option<String> {
+    if device.is_set(ASLEEP) {
+        return Some("sleep".into());
+    }
+    let percent = device.get(Quantity::GpuUtilization).or(device.get(Quantity::CpuUtilization))?;
+    Some(format!("{}{percent:.0}%", if device.is_set(UTILIZATION_ESTIMATED) { "≤" } else { "" }))
+}
+
 pub(super) fn cells(fleet: &Fleet, name: &str, node: &Node) -> [String; 10] {
-    let main = |metric| node.main_device().and_then(|(_, device)| device.get(metric));
+    let device = node.main_device().map(|(_, device)| device);
+    let main = |quantity| device?.get(quantity);
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
-    let slowest = node.models.values().map(|model| model.p50_ns).max();
+    let slowest = node.models.values().filter_map(Model::p50_ns).max();
     let loss = node.loss_percent();
     [
         name.into(),
         fleet.state(node).label().into(),
         or_dash(node.celsius().map(|celsius| format!("{celsius:.1}"))),
-        or_dash(main(Metric::POWER).map(|watts| format!("{watts:.*}", usize::from(watts < 999.0)))),
-        or_dash(main(Metric::FREQUENCY).map(|megahertz| format!("{megahertz:.0}"))),
-        or_dash(main(Metric::UTILIZATION).map(|percent| format!("{percent:.0}%"))),
+        or_dash(
+            main(Quantity::Power).map(|watts| format!("{watts:.*}", usize::from(watts < 999.0))),
+        ),
+        or_dash(main(Quantity::Frequency).map(|megahertz| format!("{megahertz:.0}"))),
+        or_dash(device.and_then(busy)),
         or_dash(slowest.map(|nanos| units::nanos(nanos as f64))),
-        format!("{loss:.*}%", usize::from(node.lost > 0 && loss < 99.0)),
+        or_dash(loss.map(|loss| format!("{loss:.*}%", usize::from(node.lost > 0 && loss < 99.0)))),
         age(fleet.silence(node)),
         problems(fleet, node),
     ]
@@ -125,7 +143,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, fleet: &Fleet, selected: O
     let longest = ranked.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
     let mut widths = COLUMNS.map(|column| Constraint::Length(column.width));
     widths[NODE_COLUMN] =
-        Constraint::Length((longest as u16).min(area.width.saturating_sub(60)).max(4));
+        Constraint::Length((longest as u16).min(area.width.saturating_sub(62)).max(4));
     widths[PROBLEMS_COLUMN] = Constraint::Fill(1);
     frame.render_widget(Table::new(rows, widths).header(Row::new(titles).bold()), area);
 }

@@ -1,19 +1,31 @@
 //! What the two pages show.
 
+use emberwire_core::SessionId;
+use emberwire_schema::descriptor::{ASLEEP, UTILIZATION_ESTIMATED};
 use emberwire_schema::pb::v1::{self, event::Kind};
 use emberwire_schema::pb::xla::compilation_log_entry::CompilationStage as Stage;
-use emberwire_schema::{Body, Metric, Record};
+use emberwire_schema::{Absence, Body, Metric, Record, UnixMillis, Value};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::crossterm::event::KeyCode;
 
 use super::*;
-use crate::testing::{compilation, entry, event, record, sample_of};
+use crate::input::filter::Filter;
+use crate::testing::{compilation, entry, event, record, sample_of, statement};
 
 fn fleet(records: impl IntoIterator<Item = Record>) -> Fleet {
-    let mut fleet = Fleet::new(false, Duration::from_secs(60));
-    records.into_iter().for_each(|record| fleet.add(record.clone(), record.time));
+    fleet_in(Filter::default(), records)
+}
+
+fn fleet_in(window: Filter, records: impl IntoIterator<Item = Record>) -> Fleet {
+    let mut fleet = Fleet::new(false, Duration::from_secs(60), window);
+    records.into_iter().for_each(|record| fleet.add(&record, None, record.time));
     fleet
+}
+
+fn rows(fleet: &Fleet) -> Vec<String> {
+    let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+    table(fleet).to_string().lines().skip(1).map(words).collect()
 }
 
 fn reading(node: &str, second: i64, celsius: i32, healthy: bool) -> Record {
@@ -102,4 +114,71 @@ fn the_selection_scrolls_the_table() {
     let fleet = fleet((0..100).map(|n| reading(&format!("node-{n}"), 0, n, true)));
     let page = screen(&fleet, &[KeyCode::End], (80, 24)).join("\n");
     assert!(page.contains("node-0 ") && !page.contains("node-99"), "{page}");
+}
+
+#[test]
+fn a_window_is_judged_at_its_end_by_all_that_came_before() {
+    let history = [
+        reading("dead", 0, 30, true),
+        record("box", 1000, event(Kind::AlertRaised, "throttling")),
+        reading("box", 990, 80, true),
+        record("box", 1_500_000, event(Kind::AlertCleared, "throttling")),
+        reading("box", 2000, 40, true),
+        reading("later", 2000, 20, true),
+    ];
+    let [since, until] = [900_000, 1_000_000].map(|millis| Some(UnixMillis(millis)));
+    let fleet = fleet_in(Filter { since, until, ..Filter::default() }, history);
+    let expected =
+        ["box ALERT 80.0 7.5 0 - - 0% 10s throttling", "dead STALE 30.0 7.5 0 - - - 16m"];
+    assert_eq!(rows(&fleet), expected);
+    assert!(fleet.nodes["box"].events.is_empty());
+}
+
+#[test]
+fn a_node_that_cannot_see_is_not_ok_and_one_that_sleeps_is() {
+    let absent = (Metric::TEMPERATURE_GPU, Value::Absent(Absence::DriverError));
+    let estimate = [(Metric::UTILIZATION, 40_000.into()), (UTILIZATION_ESTIMATED, 1.into())];
+    let fleet = fleet([
+        reading("blind", 0, 50, true),
+        record("blind", 1000, sample_of("gpu", &[absent])),
+        record("blind", 1000, statement(Some(1), &[("blind", true)])),
+        record("starting", 1000, statement(None, &[])),
+        record("asleep", 1000, sample_of("gpu", &[absent, (ASLEEP, 1.into())])),
+        record("estimated", 1000, sample_of("gpu", &estimate)),
+        record("", 1000, Body::Loss { device: String::new(), loss: v1::Loss::default() }),
+    ]);
+    let expected = [
+        "blind BLIND - - - - - 0% 0s cannot read gpu",
+        "starting UNKNOWN - - - - - 0% 0s starting",
+        "asleep ok - - - sleep - 0% 0s",
+        "estimated ok - - - ≤40% - 0% 0s",
+    ];
+    assert_eq!(rows(&fleet), expected);
+}
+
+#[test]
+fn groups_are_one_device_and_a_name_alone_gives_no_meaning() {
+    let fleet = fleet([
+        record("box#2", 0, sample_of("gpu", &[(Metric::custom("power_w", "mW", 0), 900.into())])),
+        record("box#2", 0, sample_of("gpu#group2", &[(Metric::TEMPERATURE_GPU, 61_000.into())])),
+        record("box#2", 0, sample_of("gpu#group3", &[(Metric::FREQUENCY, 5000.into())])),
+    ]);
+    assert_eq!(rows(&fleet), ["box#2 ok 61.0 - 5 - - 0% 0s"]);
+    assert_eq!(fleet.nodes["box#2"].devices.len(), 1);
+}
+
+#[test]
+fn a_card_and_a_model_that_are_gone_after_a_restart_fail_their_node_no_longer() {
+    let verdict = v1::inference::Verdict::Mismatch.into();
+    let result = v1::Inference { model: "cnn".into(), verdict, ..Default::default() };
+    let wrong = record("box", 1000, Body::Inference { device: "cpu:0".into(), result });
+    let before = [reading("box", 1, 50, false), wrong];
+    let mut fleet = fleet([]);
+    let mut hear = |session, records: &[Record]| {
+        records.iter().for_each(|it| fleet.add(it, Some(SessionId(session)), it.time));
+        fleet.state(&fleet.nodes["box"]).name()
+    };
+    assert_eq!(hear(1, &before), "failed");
+    assert_eq!(hear(2, &[record("box", 5000, statement(Some(0), &[]))]), "ok");
+    assert_eq!(hear(1, &before), "ok");
 }

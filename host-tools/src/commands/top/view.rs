@@ -8,8 +8,9 @@ use ratatui::layout::{Constraint, Layout};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
-use super::fleet::{Fleet, Health};
+use super::fleet::Fleet;
 use super::{detail, overview};
+use crate::status::health::Health;
 use crate::units;
 
 #[derive(Debug, Default)]
@@ -68,11 +69,10 @@ impl View {
             units::count(fleet.nodes.len() as u64, "node").into(),
         ]);
         let states: Vec<_> = fleet.nodes.values().map(|node| fleet.state(node)).collect();
-        for state in [Health::Failed, Health::Alert, Health::Stale] {
+        for state in [Health::Failed, Health::Alert, Health::Blind, Health::Stale, Health::Unknown]
+        {
             if let count @ 1.. = states.iter().filter(|other| **other == state).count() {
-                title.push_span(
-                    format!("  {count} {}", state.label().to_lowercase()).fg(state.color()),
-                );
+                title.push_span(format!("  {count} {}", state.name()).fg(state.color()));
             }
         }
         frame.render_widget(Line::from(detail::clock(fleet.now, "%F %T UTC")).right_aligned(), top);

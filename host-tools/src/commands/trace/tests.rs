@@ -1,17 +1,18 @@
 //! Where things land on the timeline.
 
+use emberwire_schema::pb::v1::event::Kind;
 use emberwire_schema::pb::xla::compilation_log_entry::CompilationStage::*;
 use emberwire_schema::{Absence, Metric};
 use serde_json::Value;
 
 use super::*;
-use crate::testing::{compilation, entry, event, pass, record, sample_of};
+use crate::testing::{compilation, entry, event, pass, record, sample_of, statement};
 
 /// The events of one phase, each as `[tid, name, ts, dur]`, and their arguments.
 fn trace(records: &[Record], phase: &str) -> (Value, Vec<Value>) {
     let mut out = Vec::new();
     let mut timeline = Timeline::new(&mut out).unwrap();
-    records.iter().for_each(|record| timeline.add(record).unwrap());
+    records.iter().for_each(|record| timeline.add(record, None).unwrap());
     timeline.finish().unwrap();
     let trace: Value = serde_json::from_slice(&out).unwrap();
     let events = trace["traceEvents"].as_array().unwrap().iter().filter(|e| e["ph"] == phase);
@@ -83,4 +84,22 @@ fn metrics_are_counters_and_alerts_and_inferences_are_slices() {
     ]);
     assert_eq!(trace(&records, "X").0, slices);
     assert_eq!(trace(&records, "i").1.len(), 3);
+}
+
+#[test]
+fn a_stated_alert_is_a_slice_without_any_event() {
+    let hot = || statement(Some(1), &[("hot", true)]);
+    let bodies = [hot(), hot(), statement(Some(0), &[]), statement(Some(0), &[])];
+    let records: Vec<_> = (1..).zip(bodies).map(|(time, body)| record("box", time, body)).collect();
+    assert_eq!(trace(&records, "X").0, json!([[2, "alert hot gpu", 1000, 2000]]));
+}
+
+#[test]
+fn a_group_counts_for_its_device_and_the_end_of_a_reading_is_marked() {
+    let absent = emberwire_schema::Value::Absent(Absence::DriverError);
+    let power =
+        |(time, value)| record("box", time, sample_of("gpu#group2", &[(Metric::POWER, value)]));
+    let records = [(1, 7500.into()), (2, absent), (3, absent)].map(power);
+    assert_eq!(trace(&records, "C").0, json!([[1, "gpu", 1000, null]]));
+    assert_eq!(trace(&records, "i").0, json!([[2, "gpu power_w is absent", 2000, null]]));
 }

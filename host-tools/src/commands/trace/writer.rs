@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use emberwire_schema::UnixMillis;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -13,6 +14,10 @@ use crate::format::json::write_json;
 
 /// Microseconds since 1970. Viewers read times as doubles, which have no room for a fraction.
 pub(super) type Micros = i64;
+
+pub(super) fn micros(time: UnixMillis) -> Micros {
+    time.0.saturating_mul(1000)
+}
 
 /// The most nodes and tracks together.
 const MAX_IDS: u32 = 250_000;
@@ -130,7 +135,8 @@ impl<W: Write> TraceWriter<W> {
         }
         let pid = self.next_id()?;
         self.processes.insert(node.clone(), pid);
-        let args = json!({"name": **node});
+        // A loss without a node is the store's own.
+        let args = json!({"name": if node.is_empty() { "(store)" } else { node }});
         self.write(&TraceEvent::new('M', Track { pid, tid: pid }, 0, "process_name", args))?;
         Ok(pid)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use crate::export::family::Family;
+use crate::export::family::{Family, FamilyKind};
 use crate::export::series::{Labels, label_value};
 
 /// A page under construction. Series may come in any order, and are grouped by family.
@@ -12,8 +12,12 @@ pub(crate) struct Page(BTreeMap<&'static str, String>);
 
 impl Page {
     pub fn add(&mut self, family: &'static Family, labels: &Labels<'_>, value: f64) {
-        let Family { name, help } = family;
-        let header = || format!("# HELP {name} {help}\n# TYPE {name} {}\n", family.kind());
+        let Family { name, kind, help } = family;
+        let kind = match kind {
+            FamilyKind::Gauge => "gauge",
+            FamilyKind::Counter => "counter",
+        };
+        let header = || format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
         let text = self.0.entry(name).or_insert_with(header);
         text.push_str(name);
         let mut separator = '{';

@@ -17,9 +17,12 @@ use ureq::http::Uri;
 
 use super::Args;
 use super::exposition::Page;
+use crate::export::board::Board;
 use crate::export::control::Control;
 use crate::export::family;
 use crate::export::pump::{Pump, PumpThread};
+use crate::export::restate::Restater;
+use crate::export::staleness::Staleness;
 use crate::export::tally::{SkipReason, Tally};
 
 const NAME: &str = "remote write";
@@ -31,6 +34,7 @@ pub(super) fn start(
     args: &Args,
     store: &Path,
     keys: Option<Keys>,
+    board: Arc<Board>,
 ) -> Result<PumpThread> {
     let control = Arc::<Control>::default();
     let tally = Arc::new(Tally::new(NAME, explain));
@@ -43,6 +47,8 @@ pub(super) fn start(
         state_file: STATE_FILE,
         keys,
         hold_time: args.remote_write_hold,
+        restater: Restater::new(board),
+        staleness: Staleness::new(args.stale_after),
         destination: RemoteWrite::new(client, tally.clone()),
         control,
         tally,

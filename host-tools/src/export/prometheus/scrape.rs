@@ -17,6 +17,7 @@ use registry::Registry;
 use super::exposition::Page;
 use super::{Args, remote};
 use crate::console::say;
+use crate::export::board::Board;
 use crate::export::state_file;
 use crate::export::tally::Tally;
 use crate::lock::lock;
@@ -46,13 +47,14 @@ impl Endpoint {
         address: SocketAddr,
         args: &Args,
         store: &Path,
+        board: Arc<Board>,
         remote_write: Option<Arc<Tally>>,
     ) -> Result<Self> {
         let listener = TcpListener::bind(address)
             .with_context(|| format!("cannot serve metrics on {address}"))?;
         say!("serving metrics on http://{}/metrics", listener.local_addr()?);
         let path = store.join(STATE_FILE);
-        let registry = Mutex::new(Registry::new(args.stale_after, state_file::load(&path)));
+        let registry = Mutex::new(Registry::new(args.stale_after, state_file::load(&path), board));
         let shared = Arc::new(ScrapeState { registry, counters: Mutex::default() });
 
         let served = shared.clone();

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use emberwire_schema::{Record, UnixMillis};
+use emberwire_schema::UnixMillis;
 
 use super::client::{Answer, Refusal, Server};
 use super::request::{WriteRequest, fingerprint};
@@ -11,6 +11,7 @@ use crate::export::control::Stopped;
 use crate::export::pump::Destination;
 use crate::export::series::Subject;
 use crate::export::tally::{SkipReason, Tally};
+use crate::export::update::{Update, UpdateOrigin};
 
 /// The most subjects whose newest time is remembered. Forgetting costs requests, and no data.
 const MAX_SUBJECTS: usize = 500_000;
@@ -37,9 +38,9 @@ impl<S: Server> RemoteWrite<S> {
     }
 
     /// No request is ever repeated: what follows a refusal leaves out at least one record.
-    fn send(&mut self, records: &[Record], facts: BatchFacts) -> Result<(), Stopped> {
+    fn send(&mut self, records: &[Update], facts: BatchFacts) -> Result<(), Stopped> {
         let request = WriteRequest::of(records);
-        if request.samples() == 0 {
+        if request.is_empty() {
             return Ok(());
         }
         let Answer::Refused { refusal, server_said } = self.server.send(&request)? else {
@@ -63,7 +64,9 @@ impl<S: Server> RemoteWrite<S> {
                 return self.send(newer, facts);
             }
         };
-        skipped.iter().for_each(|record| self.tally.skip(&record.node, 1, reason, &server_said));
+        for update in skipped.iter().filter(|update| update.origin == UpdateOrigin::Received) {
+            self.tally.skip(&update.record.node, 1, reason, &server_said);
+        }
         self.send(rest, BatchFacts { too_old_removed: true, ..facts })
     }
 
@@ -71,12 +74,12 @@ impl<S: Server> RemoteWrite<S> {
     ///
     /// Trying the records themselves would not do: the first to be accepted would put the older
     /// ones of its series out of order.
-    fn too_old(&mut self, records: &[Record]) -> Result<usize, Stopped> {
+    fn too_old(&mut self, records: &[Update]) -> Result<usize, Stopped> {
         let (mut old, mut young) = (0, records.len());
         // After a long outage all of them are, which the newest shows at once.
         let mut next = young - 1;
         while next > old {
-            match self.server.send(&WriteRequest::probe(records[next].time))? {
+            match self.server.send(&WriteRequest::probe(records[next].record.time))? {
                 Answer::Refused { refusal: Refusal::TooOld, .. } => old = next,
                 _ => young = next,
             }
@@ -87,18 +90,19 @@ impl<S: Server> RemoteWrite<S> {
 }
 
 impl<S: Server + Send + 'static> Destination for RemoteWrite<S> {
-    fn deliver(&mut self, mut records: Vec<Record>) -> Result<(), Stopped> {
+    fn deliver(&mut self, mut updates: Vec<Update>) -> Result<(), Stopped> {
         if self.newest.len() > MAX_SUBJECTS {
             self.newest.clear();
         }
-        records.sort_by_key(|record| record.time);
-        let subject = |record: &Record| fingerprint((&record.node, Subject::of(record)));
+        updates.sort_by_key(|update| update.record.time);
+        let subject =
+            |Update { record, .. }: &Update| fingerprint((&record.node, Subject::of(record)));
         // A server without a window for late samples then refuses only those.
-        let (late, fresh): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| {
-            self.newest.get(&subject(record)).is_some_and(|t| record.time <= *t)
+        let (late, fresh): (Vec<_>, Vec<_>) = updates.into_iter().partition(|update| {
+            self.newest.get(&subject(update)).is_some_and(|newest| update.record.time <= *newest)
         });
         self.send(&fresh, BatchFacts { late: false, too_old_removed: false })?;
-        self.newest.extend(fresh.iter().map(|record| (subject(record), record.time)));
+        self.newest.extend(fresh.iter().map(|update| (subject(update), update.record.time)));
         self.send(&late, BatchFacts { late: true, too_old_removed: false })
     }
 }

@@ -3,11 +3,15 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use emberwire_schema::{Record, UnixMillis};
+use emberwire_schema::UnixMillis;
 use prost::Message;
 
 use crate::export::family::{self, Family};
 use crate::export::series::{self, Labels, label_value};
+use crate::export::update::{Update, UpdateOrigin};
+
+/// The NaN that tells the server that a series has ended.
+const STALENESS_MARKER: f64 = f64::from_bits(0x7ff0_0000_0000_0002);
 
 #[derive(Message)]
 pub(super) struct WriteRequest {
@@ -55,16 +59,17 @@ impl Series {
 }
 
 impl WriteRequest {
-    /// `records` must be sorted by time.
-    pub fn of(records: &[Record]) -> Self {
+    /// `updates` must be sorted by time.
+    pub fn of(updates: &[Update]) -> Self {
         let (mut all, mut places) = (Vec::new(), HashMap::new());
-        for record in records {
+        for Update { record, origin } in updates {
             series::each(record, |family, labels, value| {
                 let place =
                     *places.entry(fingerprint((family.name, labels))).or_insert_with(|| {
                         all.push(Series::new(family, labels));
                         all.len() - 1
                     });
+                let value = if *origin == UpdateOrigin::Ended { STALENESS_MARKER } else { value };
                 // The server would refuse the whole request for two values at one time.
                 let samples = &mut all[place].samples;
                 samples.pop_if(|last| last.timestamp == record.time.0);
@@ -80,8 +85,14 @@ impl WriteRequest {
         Self { series: vec![Series { samples, ..Series::new(family::PROBE, &[]) }] }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.series.is_empty()
+    }
+
+    /// How many samples it has, without its staleness markers.
     pub fn samples(&self) -> u64 {
-        self.series.iter().map(|series| series.samples.len() as u64).sum()
+        let all = self.series.iter().flat_map(|series| &series.samples);
+        all.filter(|sample| sample.value.to_bits() != STALENESS_MARKER.to_bits()).count() as u64
     }
 
     pub fn compress(&self) -> Result<Vec<u8>, snap::Error> {

@@ -58,7 +58,9 @@ fn samples(node: &str, times: impl IntoIterator<Item = i64>) -> Vec<Record> {
 fn deliver(model: &Arc<Mutex<Model>>, batches: Vec<Vec<Record>>) -> Vec<(String, SkipReason, u64)> {
     let tally = Arc::new(Tally::new(NAME, explain));
     let mut writer = RemoteWrite::new(model.clone(), tally.clone());
-    batches.into_iter().for_each(|batch| writer.deliver(batch).unwrap());
+    for batch in batches {
+        writer.deliver(batch.into_iter().map(Into::into).collect()).unwrap();
+    }
     let skipped = std::mem::take(&mut tally.counts().skipped);
     skipped.into_iter().map(|((node, reason), count)| (node, reason, count)).collect()
 }

@@ -5,23 +5,31 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
-use emberwire_schema::pb::v1::{event::Kind, loss::Cause};
-use emberwire_schema::{Body, Record, UnixMillis};
+use emberwire_schema::descriptor::group;
+use emberwire_schema::pb::v1::{event::Kind, inference::Verdict, loss::Cause};
+use emberwire_schema::{Body, Record, Sample, UnixMillis};
 
 use crate::compiles::outline::Outline;
+use crate::export::board::Board;
 use crate::export::prometheus::exposition::Page;
 use crate::export::series::{self, Subject, label_value};
-use crate::export::{MAX_AHEAD_MILLIS, MAX_NODES, family};
+use crate::export::{MAX_NODES, family};
+use crate::status::health::Health;
+use crate::status::readings::DeviceReadings;
+use crate::status::{has_node, is_ahead, millis_between};
 
-/// The most devices, models, alerts and stages of one node, together.
+/// The most devices of one node, and the most models and stages together.
 const MAX_SUBJECTS: usize = 256;
 
 #[derive(Default)]
 struct NodeState {
     heard: UnixMillis,
-    latest: Vec<Latest>,
+    /// By address.
+    devices: Vec<(String, Device)>,
+    /// The newest record about each model and compile stage.
+    latest: Vec<(Subject, Record)>,
     /// Addresses and names.
-    devices: Vec<(String, String)>,
+    device_names: Vec<(String, String)>,
     records: u64,
     worker_failures: u64,
     lost: Vec<(Cause, u64)>,
@@ -29,11 +37,10 @@ struct NodeState {
     stages: Vec<(&'static str, StageTotal)>,
 }
 
-/// The newest record about one subject.
-struct Latest {
-    subject: Subject,
-    record: Record,
-    /// When that record arrived.
+#[derive(Default)]
+struct Device {
+    readings: DeviceReadings,
+    /// When its newest sample arrived.
     heard: UnixMillis,
 }
 
@@ -53,23 +60,77 @@ fn slot<K: PartialEq, V: Default>(list: &mut Vec<(K, V)>, key: K) -> &mut V {
     &mut list[at].1
 }
 
+fn is_stale(heard: UnixMillis, now: UnixMillis, stale_after: Duration) -> bool {
+    millis_between(heard, now) > stale_after.as_millis() as i64
+}
+
+impl NodeState {
+    /// Returns whether there was room for the sample's device.
+    fn add_sample(
+        &mut self,
+        time: UnixMillis,
+        sample: &Sample,
+        now: UnixMillis,
+        stale_after: Duration,
+    ) -> bool {
+        let address = label_value(group::device_of(&sample.layout.device));
+        let is_known = self.devices.iter().any(|(known, _)| *known == address);
+        if !is_known && self.devices.len() >= MAX_SUBJECTS {
+            return false;
+        }
+        let device = slot(&mut self.devices, address.into_owned());
+        // A backlog must not hide the present, nor may a clock that was set back.
+        let was_ahead = device.readings.time().is_some_and(|it| it > time && is_ahead(it, now));
+        if was_ahead || is_stale(device.heard, now, stale_after) {
+            device.readings = DeviceReadings::default();
+        }
+        if device.readings.add(time, sample, stale_after) {
+            device.heard = now;
+        }
+        true
+    }
+
+    /// Returns whether there was room for the subject.
+    fn add_latest(&mut self, subject: Subject, record: &Record, now: UnixMillis) -> bool {
+        let is_full = self.latest.len() >= MAX_SUBJECTS;
+        match self.latest.iter_mut().find(|(known, _)| *known == subject) {
+            Some((_, latest)) if record.time >= latest.time || is_ahead(latest.time, now) => {
+                *latest = series::strip_unused(record);
+            }
+            Some(_) => {}
+            None if is_full => return false,
+            None => self.latest.push((subject, series::strip_unused(record))),
+        }
+        true
+    }
+}
+
 pub(in crate::export::prometheus) struct Registry {
     nodes: BTreeMap<Arc<str>, NodeState>,
-    stale_after_millis: i64,
+    board: Arc<Board>,
+    stale_after: Duration,
     untracked: u64,
 }
 
 impl Registry {
-    pub fn new(stale_after: Duration, last_seen: BTreeMap<String, i64>) -> Self {
+    pub fn new(stale_after: Duration, last_seen: BTreeMap<String, i64>, board: Arc<Board>) -> Self {
         let node = |(name, heard): (String, i64)| {
             (name.into(), NodeState { heard: UnixMillis(heard), ..NodeState::default() })
         };
-        let nodes = last_seen.into_iter().take(MAX_NODES).map(node).collect();
-        Self { nodes, stale_after_millis: stale_after.as_millis() as i64, untracked: 0 }
+        let nodes = last_seen
+            .into_iter()
+            .filter(|(name, _)| !name.is_empty())
+            .take(MAX_NODES)
+            .map(node)
+            .collect();
+        Self { nodes, board, stale_after, untracked: 0 }
     }
 
     /// Takes a record that arrived at `now`.
     pub fn observe(&mut self, record: &Record, now: UnixMillis) {
+        if !has_node(record) {
+            return;
+        }
         if self.nodes.len() >= MAX_NODES && !self.nodes.contains_key(&record.node) {
             self.untracked += 1;
             return;
@@ -87,7 +148,7 @@ impl Registry {
             }
             Body::Inventory(inventory) => {
                 let devices = inventory.devices.iter().take(MAX_SUBJECTS);
-                node.devices = devices
+                node.device_names = devices
                     .map(|d| (label_value(&d.address).into(), label_value(&d.name).into()))
                     .collect();
             }
@@ -104,25 +165,15 @@ impl Registry {
         }
         (node.heard, node.records) = (now, node.records + 1);
 
-        let Some(subject) = Subject::of(record) else { return };
-        let full = node.latest.len() >= MAX_SUBJECTS;
-        match node.latest.iter_mut().find(|latest| latest.subject == subject) {
-            Some(Latest { record: latest, heard, .. }) => {
-                // A backlog must not hide the present, nor may a clock that was set back.
-                let set_back = latest.time.0 > now.0 + MAX_AHEAD_MILLIS
-                    || matches!(subject, Subject::Device(_))
-                        && now.0 - heard.0 > self.stale_after_millis;
-                if record.time >= latest.time || set_back {
-                    (*latest, *heard) = (series::strip_unused(record), now);
-                }
+        let is_tracked = match (&record.body, Subject::of(record)) {
+            (Body::Sample(sample), _) => {
+                node.add_sample(record.time, sample, now, self.stale_after)
             }
-            None if full => self.untracked += 1,
-            None => node.latest.push(Latest {
-                subject,
-                record: series::strip_unused(record),
-                heard: now,
-            }),
-        }
+            // The board has the alerts.
+            (_, None | Some(Subject::Alert { .. })) => true,
+            (_, Some(subject)) => node.add_latest(subject, record, now),
+        };
+        self.untracked += u64::from(!is_tracked);
     }
 
     /// Adds up to `limit` nodes that follow `after`, and returns the last of them.
@@ -160,19 +211,49 @@ impl Registry {
             page.add(family::COMPILES, &[label, ("stage", stage)], *count as f64);
             page.add(family::COMPILE_TIME, &[label, ("stage", stage)], *seconds);
         }
-        let fresh = |heard: UnixMillis| now.0.saturating_sub(heard.0) <= self.stale_after_millis;
-        if !fresh(node.heard) {
-            return;
+        // An alert stands until its node ends it, so silence resolves no page.
+        let status = self.board.read(name, |status| {
+            for (alert, change) in status.changes() {
+                series::of_alert(name, alert, change.stands, |f, l, value| page.add(f, l, value));
+            }
+            (status.health(), status.session_span().map(|span| *span.start()))
+        });
+        let (mut health, session_start) = status.unwrap_or((Health::Unknown, None));
+        let is_fresh = |heard| !is_stale(heard, now, self.stale_after);
+        let mut emit = |family, labels: &series::Labels<'_>, value| page.add(family, labels, value);
+        if is_fresh(node.heard) {
+            for (address, name) in &node.device_names {
+                emit(family::DEVICE_INFO, &[label, ("hw_id", address), ("hw_name", name)], 1.0);
+            }
+        } else {
+            health = health.min(Health::Stale);
         }
-        for (address, name) in &node.devices {
-            page.add(family::DEVICE_INFO, &[label, ("hw_id", address), ("hw_name", name)], 1.0);
-        }
-        // Alerts, models and compiles report rarely, so they stand for as long as their node does.
-        for Latest { subject, record, heard } in &node.latest {
-            if fresh(*heard) || !matches!(subject, Subject::Device(_)) {
-                series::each(record, |family, labels, value| page.add(family, labels, value));
+        for (address, Device { readings, heard }) in &node.devices {
+            if readings.time() < session_start {
+                continue;
+            }
+            if readings.unhealthy_part().is_some() {
+                health = Health::Failed;
+            }
+            if is_fresh(*heard) {
+                readings.iter().for_each(|it| series::of_reading(name, address, it, &mut emit));
             }
         }
+        // Models and compiles report rarely, so they stand for as long as their node does.
+        for (_, record) in &node.latest {
+            if let Body::Inference { result, .. } = &record.body {
+                if Some(record.time) < session_start {
+                    continue;
+                }
+                if result.verdict() == Verdict::Mismatch {
+                    health = Health::Failed;
+                }
+            }
+            if is_fresh(node.heard) {
+                series::each(record, &mut emit);
+            }
+        }
+        emit(family::NODE_STATE, &[label, ("state", health.name())], 1.0);
     }
 
     /// Forgets the nodes that were last heard before `cutoff`, and returns when the others were.
@@ -187,80 +268,4 @@ impl Registry {
 }
 
 #[cfg(test)]
-mod tests {
-    use emberwire_schema::pb::v1;
-    use emberwire_schema::{Absence, Metric, Value};
-
-    use super::*;
-    use crate::testing::{event, record, sample_of};
-
-    fn registry() -> Registry {
-        Registry::new(Duration::from_secs(60), BTreeMap::new())
-    }
-
-    fn scrape(registry: &Registry, now: i64) -> Vec<String> {
-        let mut page = Page::default();
-        registry.render(&mut page, None, 100, UnixMillis(now));
-        let text = page.into_pieces().concat();
-        text.lines().filter(|line| !line.starts_with('#')).map(Into::into).collect()
-    }
-
-    fn power(time: i64, watts: i32) -> Record {
-        record("a", time, sample_of("gpu", &[(Metric::POWER, (watts * 1000).into())]))
-    }
-
-    fn shown_power(registry: &Registry, now: i64) -> Option<String> {
-        let prefix = r#"hw_power_watts{node="a",hw_id="gpu"} "#;
-        scrape(registry, now).iter().find_map(|line| Some(line.strip_prefix(prefix)?.into()))
-    }
-
-    #[test]
-    fn readings_are_in_base_units_and_text_stays_text() {
-        let readings = [
-            (Metric::TEMPERATURE_GPU, 51_218.into()),
-            (Metric::TEMPERATURE_MEMORY, Value::Absent(Absence::Unsupported)),
-            (Metric::FREQUENCY, 1_013_000.into()),
-            (Metric::BUS_OK, 0.into()),
-            (Metric::custom("power_w", "m\"W\\\n} 1", 0), 5.into()),
-        ];
-        let mut registry = registry();
-        registry.observe(&record("a", 0, sample_of("g", &readings)), UnixMillis(1500));
-        let expected = [
-            r#"emberwire_lost_records_total{node="a",cause="link"} 0"#,
-            r#"emberwire_node_last_seen_timestamp_seconds{node="a"} 1.5"#,
-            r#"emberwire_reading{node="a",hw_id="g",metric="power_w",unit="m\"W\\\\n} 1"} 5"#,
-            r#"emberwire_records_total{node="a"} 1"#,
-            r#"emberwire_untracked_records_total 0"#,
-            r#"emberwire_worker_failures_total{node="a"} 0"#,
-            r#"hw_frequency_hertz{node="a",hw_id="g"} 1013000000"#,
-            r#"hw_status{node="a",hw_id="g",hw_type="bus",hw_state="ok"} 0"#,
-            r#"hw_temperature_celsius{node="a",hw_id="g",hw_sensor_location="gpu"} 51.218"#,
-        ];
-        assert_eq!(scrape(&registry, 2000), expected);
-    }
-
-    #[test]
-    fn silence_withdraws_the_readings_but_not_the_last_seen_time() {
-        let mut registry = registry();
-        registry.observe(&power(1000, 7), UnixMillis(1000));
-        registry.observe(&record("a", 1000, event(Kind::AlertRaised, "hot")), UnixMillis(1000));
-        let loss = Body::Loss { device: String::new(), loss: v1::Loss::default() };
-        registry.observe(&record("a", 60_000, loss), UnixMillis(60_000));
-        assert_eq!(shown_power(&registry, 61_000).as_deref(), Some("7"));
-        let silent = scrape(&registry, 61_001).join("\n");
-        assert!(!silent.contains("hw_") && silent.contains("seconds{node=\"a\"} 1\n"), "{silent}");
-        assert_eq!(registry.last_seen(UnixMillis(1000)).len(), 1);
-        assert_eq!(registry.last_seen(UnixMillis(1001)).len(), 0);
-    }
-
-    #[test]
-    fn neither_a_backlog_nor_a_wrong_clock_hides_the_present() {
-        let mut registry = registry();
-        for (time, watts, shown) in
-            [(9000, 1, "1"), (5000, 2, "1"), (9_000_000, 3, "3"), (9500, 4, "4")]
-        {
-            registry.observe(&power(time, watts), UnixMillis(10_000));
-            assert_eq!(shown_power(&registry, 10_000).as_deref(), Some(shown));
-        }
-    }
-}
+mod tests;
