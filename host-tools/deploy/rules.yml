@@ -28,8 +28,34 @@ groups:
         annotations:
           summary: "{{ $labels.hw_id }} on {{ $labels.node }} is at {{ $value }} °C"
 
+      # The alert stands for two minutes after the device's return, so a short loss pages too.
+      - alert: EmberwireDeviceLost
+        expr: max by (node, hw_id) (emberwire_alert_active{job!="", alert="lost"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.node }} has lost {{ $labels.hw_id }}, at least for a moment"
+
+      # A reading that is absent has no series, so the rules above cannot fire for it.
+      - alert: EmberwireNodeBlind
+        expr: >
+          max by (node, hw_id, alert)
+          (emberwire_alert_active{job!="", alert=~"blind|quiet/.*|worker/.*"}) == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.node }} cannot see all its hardware: {{ $labels.alert }} {{ $labels.hw_id }}"
+
+      - alert: EmberwireNodeUnknown
+        expr: max by (node) (emberwire_node_state{state="unknown"}) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.node }} is heard, but does not say whether it is well"
+
       - alert: EmberwireNodeAlert
-        expr: max by (node, hw_id, alert) (emberwire_alert_active{job!=""}) == 1
+        expr: >
+          max by (node, hw_id, alert)
+          (emberwire_alert_active{job!="", alert!~"lost|blind|quiet/.*|worker/.*"}) == 1
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.node }} has raised {{ $labels.alert }}"
