@@ -7,7 +7,9 @@ mod formats;
 mod inspect;
 mod prometheus;
 mod remote_write;
+mod restarts;
 mod server;
+mod status;
 mod top;
 
 use std::fs;

@@ -24,7 +24,7 @@ pub fn reserve_address() -> SocketAddr {
     TcpListener::bind((host, 0)).unwrap().local_addr().unwrap()
 }
 
-fn get(url: &str, query: &[(&str, &str)]) -> Option<String> {
+pub fn get(url: &str, query: &[(&str, &str)]) -> Option<String> {
     let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
     agent.get(url).query_pairs(query.iter().copied()).call().ok()?.body_mut().read_to_string().ok()
 }
