@@ -89,7 +89,11 @@ fn prometheus_scrapes_us_and_the_rules_and_the_dashboard_work() {
             !prometheus.query(&format!("ALERTS{{alertname='Emberwire{alert}'}}")).is_empty()
         });
     }
-    let silent = prometheus.query("ALERTS{alertname='EmberwireNodeSilent'}");
+    // A scrape that times out ends every series for a moment.
+    let silent = wait_for("the silent node", || {
+        Some(prometheus.query("ALERTS{alertname='EmberwireNodeSilent'}"))
+            .filter(|it| !it.is_empty())
+    });
     assert_eq!((silent.len(), &silent[0]["metric"]["node"]), (1, &"gone".into()));
     let groups = prometheus.api("rules", &[]);
     let mut rules = groups["groups"]
