@@ -2,7 +2,8 @@
 //!
 //! Only the store's frames say which session a record belongs to, and only the store remembers an
 //! alert that was raised before the collector started. Until the store has been read, the board
-//! has what was saved, brought up to date by the records that arrive.
+//! has what was saved, brought up to date by the records that arrive. It goes by those too while
+//! the store cannot be written.
 
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
@@ -15,8 +16,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use emberwire_collector::Source;
 use emberwire_core::SessionId;
+use emberwire_core::pacing::Backoff;
 use emberwire_host::{Keys, Link, ReadEvent, SourceOptions};
-use emberwire_schema::Record;
+use emberwire_schema::{Body, Record};
 
 use super::control::{Control, Stopped};
 use super::{MAX_NODES, state_file};
@@ -35,6 +37,11 @@ const MAX_RETRY: Duration = Duration::from_secs(60);
 /// How long a stop waits for the thread, which cannot be interrupted while it opens the store.
 const STOP_WAIT: Duration = Duration::from_secs(1);
 
+/// A store that gives none of the records which have arrived within this time is not being written.
+const STALLED_AFTER: Duration = Duration::from_secs(3);
+/// The most events that are kept for that time.
+const MAX_UNSTORED: usize = 4096;
+
 type Saved = BTreeMap<String, SavedStatus>;
 
 struct Statuses {
@@ -42,6 +49,10 @@ struct Statuses {
     stale_after: Duration,
     /// Whether they come from the store, and are up to date with it.
     are_from_store: bool,
+    /// When the first record arrived since the store last gave one.
+    unstored_since: Option<Instant>,
+    /// The events that have arrived since then. Samples need no keeping, because more will come.
+    unstored_events: Vec<Record>,
 }
 
 impl Statuses {
@@ -50,7 +61,13 @@ impl Statuses {
             (name.as_str().into(), NodeStatus::restore(saved, stale_after))
         };
         let nodes = saved.iter().take(MAX_NODES).map(restore).collect();
-        Self { nodes, stale_after, are_from_store: false }
+        Self {
+            nodes,
+            stale_after,
+            are_from_store: false,
+            unstored_since: None,
+            unstored_events: Vec::new(),
+        }
     }
 
     fn save(&self) -> Saved {
@@ -69,6 +86,31 @@ impl Statuses {
         }
         let status = self.nodes.entry(record.node.clone());
         status.or_insert_with(|| NodeStatus::new(self.stale_after)).observe(record, session);
+    }
+
+    fn observe_stored(&mut self, record: &Record, session: Option<SessionId>) {
+        self.unstored_since = None;
+        self.unstored_events.clear();
+        self.observe(record, session);
+    }
+
+    /// Takes a record whose session is not known. It may be the current one's only if it is no older.
+    fn observe_arrived(&mut self, record: &Record) {
+        let span = self.nodes.get(&record.node).and_then(NodeStatus::session_span);
+        if span.is_none_or(|span| record.time >= *span.start()) {
+            self.observe(record, None);
+        }
+    }
+
+    /// Whether the store has stopped growing although records arrive. If so, it takes the events
+    /// that have waited.
+    fn bypass_stalled_store(&mut self) -> bool {
+        let is_stalled = self.unstored_since.is_some_and(|since| since.elapsed() > STALLED_AFTER);
+        if is_stalled {
+            let events = std::mem::take(&mut self.unstored_events);
+            events.iter().for_each(|event| self.observe_arrived(event));
+        }
+        is_stalled
     }
 
     /// Forgets the sixteenth of the nodes that has been silent longest.
@@ -98,11 +140,21 @@ impl Board {
         lock(&self.0).observe(record, Some(SessionId(session)));
     }
 
-    /// Takes a record that has just arrived. It is needed only while the store is being read.
+    /// Takes a record that has just arrived, in case the store does not give it in time.
     pub fn observe(&self, record: &Record) {
+        // The store's reader need not give these: it finds its own gaps.
+        if matches!(record.body, Body::Loss { .. }) {
+            return;
+        }
         let mut statuses = lock(&self.0);
-        if !statuses.are_from_store {
-            statuses.observe(record, None);
+        if !statuses.are_from_store || statuses.bypass_stalled_store() {
+            return statuses.observe_arrived(record);
+        }
+        statuses.unstored_since.get_or_insert_with(Instant::now);
+        if matches!(record.body, Body::Event { .. })
+            && statuses.unstored_events.len() < MAX_UNSTORED
+        {
+            statuses.unstored_events.push(record.clone());
         }
     }
 
@@ -166,7 +218,7 @@ struct KeysChanged;
 impl Follower {
     /// Runs until it is stopped.
     fn run(mut self) {
-        let mut backoff = emberwire_core::pacing::Backoff::new(FIRST_RETRY, MAX_RETRY);
+        let mut backoff = Backoff::new(FIRST_RETRY, MAX_RETRY);
         loop {
             let Err(error) = self.follow();
             self.save();
@@ -203,11 +255,15 @@ impl Follower {
             match (event, &mut replayed) {
                 (ReadEvent::Frame(frame), _) => session = Some(frame.session),
                 (ReadEvent::Record(record), Some(replayed)) => replayed.observe(&record, session),
-                (ReadEvent::Record(record), None) => lock(&self.board.0).observe(&record, session),
+                (ReadEvent::Record(record), None) => {
+                    lock(&self.board.0).observe_stored(&record, session)
+                }
                 (ReadEvent::Idle, replayed) => {
+                    let mut statuses = lock(&self.board.0);
                     if let Some(replayed) = replayed.take() {
-                        *lock(&self.board.0) = Statuses { are_from_store: true, ..replayed };
+                        *statuses = Statuses { are_from_store: true, ..replayed };
                     }
+                    statuses.bypass_stalled_store();
                 }
                 (ReadEvent::End, _) => anyhow::bail!("the reader has stopped"),
                 _ => {}

@@ -8,6 +8,7 @@ use emberwire_e2e::wait_until;
 use emberwire_schema::descriptor::{group, temperature_metric};
 use emberwire_schema::pb::v1::{self, event::Kind};
 use emberwire_schema::{Absence, Body, Metric, Record, Sample, UnixMillis, Value};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
 use super::server::{Collector, MINUTE, Prometheus, now, reserve_address};
 use super::{Folder, capture, record, sample};
@@ -102,6 +103,22 @@ fn an_event_outlives_the_collector_and_its_own_segment_but_not_its_session() {
     collector.wait_for_value(&THROTTLING.replace("box", "last"), 1.0);
     assert_eq!(collector.value(THROTTLING), Some(0.0));
     assert_eq!(collector.value(r#"emberwire_node_state{node="box",state="ok"}"#), Some(1.0));
+}
+
+#[test]
+fn a_full_disk_hides_no_alert_from_the_scrape() {
+    let (folder, end) = (Folder::new(), now());
+    let collector = Collector::start(&folder, "store", "");
+    collector.send(&samples("box", end, 2, 1));
+    collector.wait_for_value(r#"emberwire_node_state{node="box",state="ok"}"#, 1.0);
+    let (pid, usual) = (Pid::from_raw(collector.process.id() as i32), getrlimit(Resource::Fsize));
+    prlimit(pid, Resource::Fsize, Rlimit { current: Some(10), ..usual }).unwrap();
+    wait_until("a failed write", || {
+        collector.send(&samples("other", now(), 0, 0));
+        collector.value("emberwire_store_ok") == Some(0.0)
+    });
+    collector.send(&[throttling(end, Kind::AlertRaised)]);
+    collector.wait_for_value(THROTTLING, 1.0);
 }
 
 #[test]
