@@ -5,6 +5,9 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 use emberwire_core::Millis;
 use emberwire_schema::UnixMillis;
 
+/// A wall clock that reads less than this, the start of 2020, has never been set.
+pub const EARLIEST_PLAUSIBLE_TIME: UnixMillis = UnixMillis(1_577_836_800_000);
+
 /// The receiver's own clocks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Now {

@@ -41,7 +41,7 @@ mod service;
 pub mod udp;
 
 pub use capture::CaptureWriter;
-pub use clock::Now;
+pub use clock::{EARLIEST_PLAUSIBLE_TIME, Now};
 pub use disk::{Directory, Disk};
 pub use encoder::{EncodeOptions, Encoder};
 pub use error::Error;
@@ -52,7 +52,7 @@ pub use keys::Keys;
 pub use link::{Endpoint, Link, LinkError};
 pub use note::STORE_VERSION;
 pub use note_reader::NoteReader;
-pub use notice::{Notice, OsError};
+pub use notice::{ClashCause, Notice, OsError};
 pub use random::random_u64;
 pub use reader::{LinkReader, SourceOptions};
 pub use receiver::{Receiver, ReceiverOptions, Stats};

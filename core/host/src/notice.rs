@@ -21,6 +21,18 @@ impl From<&io::Error> for OsError {
     }
 }
 
+/// How it is known that two sessions under one name are not from one box.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[non_exhaustive]
+pub enum ClashCause {
+    /// They have the same boot number in the same spool.
+    #[error("its spool was cloned or restored, so two sessions have one boot number")]
+    SameBoot,
+    /// They were running at the same time.
+    #[error("two of its sessions ran at the same time")]
+    RanTogether,
+}
+
 /// A condition that an operator should hear of. `Display` states the fact, and a program adds what
 /// its own user can do about it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
@@ -47,6 +59,17 @@ pub enum Notice {
     WrongKey {
         /// The name that the frames claim.
         node: String,
+    },
+    /// More than one box sends under one name. Their records are kept apart under numbered names.
+    #[error(
+        "more than one box sends as node {node:?}: {cause}. The second box's records are named {:?}, and so on; give each box a name and a spool of its own",
+        format!("{node}#2")
+    )]
+    NameClash {
+        /// The name that they share.
+        node: String,
+        /// The evidence for the first clash under that name.
+        cause: ClashCause,
     },
     /// A serial port went away, and is opened again when it comes back.
     #[error("cannot {action}: {cause}; it will be reopened")]
@@ -76,6 +99,40 @@ pub enum Notice {
         /// Why it could not be read.
         cause: OsError,
     },
+    /// A store that is being followed cannot be read just now. Nothing is skipped.
+    #[error("cannot read {what}: {cause}; trying again")]
+    StoreBusy {
+        /// The store, or a segment and the store that it is in.
+        what: String,
+        /// Why it cannot be read.
+        cause: OsError,
+    },
+    /// Consecutive segments that the store's index lists are gone, or have lost their ends.
+    #[error("{store} has lost records: {} missing or cut short", segments_are(*first, *last))]
+    SegmentsLost {
+        /// The store's name.
+        store: String,
+        /// The number of the first such segment.
+        first: u64,
+        /// The number of the last.
+        last: u64,
+    },
+    /// A store has no index, and a gap in the numbers of its segments.
+    #[error(
+        "{store} may have lost records: {} not there, and it has no index that tells a deleted segment from a failed write",
+        segments_are(*first, *last)
+    )]
+    SegmentsSkipped {
+        /// The store's name.
+        store: String,
+        /// The first number in the gap.
+        first: u64,
+        /// The last number in the gap.
+        last: u64,
+    },
+    /// The store's index could not be written.
+    #[error("cannot write the store's index: {0}")]
+    IndexUnwritable(OsError),
     /// A saved position lies in a segment that has been removed since.
     #[error("segment {number} is no longer in {store}; going on at the oldest")]
     PositionRemoved {
@@ -117,6 +174,14 @@ pub enum Notice {
     /// An old segment could not be removed.
     #[error("cannot remove an old segment: {0}")]
     SegmentUnremovable(OsError),
+}
+
+fn segments_are(first: u64, last: u64) -> String {
+    if first == last {
+        format!("segment {first} is")
+    } else {
+        format!("segments {first} to {last} are")
+    }
 }
 
 impl Notice {

@@ -1,7 +1,11 @@
 //! UDP endpoints.
 
+mod responder;
+
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
+
+pub use responder::{Remote, Responder};
 
 use crate::error::Error;
 

@@ -2,14 +2,21 @@
 
 mod anchors;
 mod assemble;
+mod evidence;
+mod names;
+mod nodes;
 mod queue;
+mod session;
+mod shared;
 mod stats;
 
 use std::collections::{HashMap, VecDeque};
 
-use assemble::{Assembler, Session, Shared};
+use assemble::{Assembler, Previewer};
 use emberwire_core::receive::{Fate, Handler, Options, Trust};
 use emberwire_core::{Decoder, Origin, Scan, SessionTag, peek_catalog, peek_tag};
+use session::Session;
+use shared::Shared;
 pub use stats::Stats;
 
 use crate::clock::Now;
@@ -82,6 +89,9 @@ struct AdmitAll;
 impl Handler for AdmitAll {}
 
 /// Decodes frames of many senders. It does no I/O: feed it, then take its items.
+///
+/// If two boxes send under one name, the records of the second get the name `box-7#2`, and a
+/// [`Notice::NameClash`] says so.
 pub struct Receiver {
     options: ReceiverOptions,
     groups: HashMap<GroupKey, Group>,
@@ -97,7 +107,7 @@ pub struct Receiver {
 impl Receiver {
     /// A receiver that knows no sender.
     pub fn new(options: ReceiverOptions) -> Self {
-        let shared = Shared::new(&options);
+        let shared = Shared::new(options.complete, options.frames);
         Self {
             options,
             groups: HashMap::new(),
@@ -114,10 +124,10 @@ impl Receiver {
     }
 
     /// Takes a frame from a first pass over a file, so that the second pass can date each record
-    /// by its session's best anchor.
+    /// by its session's best anchor, and can keep boxes that share a name apart from the start.
     pub fn preview(&mut self, frame: &[u8], now: Now) {
         if peek_catalog(frame) {
-            let mut handler = self.shared.anchors_seen_at(now.wall);
+            let mut handler = Previewer { shared: &mut self.shared, arrival: now.wall };
             Decoder::<Heap>::new(Options::default()).handle_frame(
                 frame,
                 now.elapsed,
@@ -206,7 +216,7 @@ impl Receiver {
         match scan {
             Scan::Frame(frame) => return self.handle_frame(frame, now) == Fate::Verified,
             Scan::Probe(frame) => return self.verifies(frame),
-            Scan::Text(text) => self.shared.items.push(ReadEvent::Text(text.into())),
+            Scan::Text(text) => self.shared.events.push(ReadEvent::Text(text.into())),
             Scan::Junk(_) => self.shared.stats.damaged += 1,
             _ => {}
         }
@@ -238,7 +248,7 @@ impl Receiver {
     /// The next record, text or notice.
     #[inline]
     pub fn pop_event(&mut self) -> Option<ReadEvent> {
-        self.shared.items.pop()
+        self.shared.events.pop()
     }
 
     /// Like [`pop_event`](Self::pop_event), but with notices in words.

@@ -2,7 +2,6 @@
 
 mod listen;
 
-use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::{self, JoinHandle};
@@ -12,6 +11,7 @@ use anyhow::{Result, bail};
 use emberwire_core::pacing::TokenBucket;
 use emberwire_core::receive::Fate;
 use emberwire_core::{Deframer, MAX_FRAME, Millis, Scan};
+use emberwire_host::udp::{Remote, Responder};
 use emberwire_host::{Directory, Endpoint, Link, Now, append_frame, serial, udp};
 use listen::{LinkIndex, QueueSender, QueueShare, Queued, Received};
 
@@ -33,7 +33,7 @@ pub(super) type Collector = emberwire_collector::Collector<Directory, Peer>;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Peer {
     link: LinkIndex,
-    address: Option<SocketAddr>,
+    address: Option<Remote>,
 }
 
 /// Keeps acknowledgements within a link's `rate`.
@@ -75,7 +75,7 @@ pub(super) struct LinkCounts {
 }
 
 enum Channel {
-    Udp(Arc<UdpSocket>),
+    Udp(Arc<Responder>),
     Serial { deframer: Box<Deframer>, replies: SyncSender<Vec<u8>>, thread: JoinHandle<()> },
 }
 
@@ -94,10 +94,10 @@ impl Listener {
         let (share, builder) = (sender.share.clone(), thread::Builder::new());
         let (name, channel) = match &link.endpoint {
             Endpoint::Udp(target) => {
-                let socket = Arc::new(udp::listen(target)?);
+                let socket = Arc::new(Responder::new(udp::listen(target)?)?);
                 let shared = socket.clone();
                 builder.spawn(move || listen::udp(&shared, &sender))?;
-                (format!("udp://{}", socket.local_addr()?), Channel::Udp(socket))
+                (format!("udp://{}", socket.socket().local_addr()?), Channel::Udp(socket))
             }
             Endpoint::Serial { path, baud } => {
                 let port = serial::Port::when_present(path, *baud)?;
@@ -238,7 +238,7 @@ impl Links {
             return;
         }
         counts.acks += u64::from(match channel {
-            Channel::Udp(socket) => address.is_some_and(|to| socket.send_to(ack, to).is_ok()),
+            Channel::Udp(socket) => address.is_some_and(|to| socket.answer(ack, to).is_ok()),
             Channel::Serial { replies, .. } => {
                 // The zero in front ends whatever noise the line had.
                 let mut stream = vec![0];

@@ -1,7 +1,6 @@
 //! A thread for each link, so that nothing is missed while the collector waits for its disk.
 
 use std::io::ErrorKind;
-use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, Sender, TryRecvError};
@@ -9,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use emberwire_core::MAX_FRAME;
 use emberwire_host::serial::Port;
+use emberwire_host::udp::{Remote, Responder};
 
 /// How long a serial port is waited for, before it counts as paused or as stuck.
 const SERIAL_WAIT: Duration = Duration::from_millis(50);
@@ -28,7 +28,7 @@ pub(super) struct Queued {
 }
 
 pub(super) enum Received {
-    Datagram(SocketAddr, Box<[u8]>),
+    Datagram(Remote, Box<[u8]>),
     Bytes(Box<[u8]>),
     /// The bytes have stopped for now.
     Pause,
@@ -37,7 +37,7 @@ pub(super) enum Received {
 
 impl Received {
     /// What waiting in the queue costs beside the bytes themselves.
-    const OVERHEAD: usize = 96;
+    const OVERHEAD: usize = 128;
 
     fn cost(&self) -> usize {
         Self::OVERHEAD
@@ -92,11 +92,11 @@ impl QueueSender {
 }
 
 /// Runs until the process ends.
-pub(super) fn udp(socket: &UdpSocket, sender: &QueueSender) {
+pub(super) fn udp(socket: &Responder, sender: &QueueSender) {
     // One byte more than any frame has, so that an oversized datagram is not cut to fit.
     let mut buffer = [0; MAX_FRAME + 1];
     loop {
-        match socket.recv_from(&mut buffer) {
+        match socket.receive(&mut buffer) {
             Ok((len, from)) => sender.put(Received::Datagram(from, buffer[..len].into())),
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(error) => {
