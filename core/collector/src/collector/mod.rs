@@ -47,7 +47,7 @@ use pipeline::Pipeline;
 use schedule::AT_TICK;
 use state::State;
 
-use crate::store::{Segment, Writer, is_refusal};
+use crate::store::{Limits, Segment, Writer, is_refusal};
 
 /// Milliseconds between ordinary commits.
 const TICK: u32 = 1_000;
@@ -80,8 +80,6 @@ pub struct Collector<D, P> {
     state_file: StateFile,
     /// The latest time that the caller has given.
     latest: Millis,
-    /// When the current segment began.
-    segment_began: Millis,
     next_tick: Millis,
     next_upkeep: Millis,
 }
@@ -110,23 +108,21 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
         pipeline.counts = Counts::default();
         pipeline.receiver.resume(Default::default());
 
-        let number = segments.last().map_or(Segment::FIRST, |last| last.number + 1).max(next);
+        let (writer, lost_segments) = Writer::open(disk, &segments, next, now)
+            .map_err(Error::during("read the store's index"))?;
         let mut collector = Self {
             pipeline,
-            writer: Writer::new(disk, number, now.wall),
+            writer,
             options,
             answers: VecDeque::new(),
             events: VecDeque::new(),
             notices_given: HashSet::new(),
             state_file: StateFile { next_segment: next, size: None },
             latest: now.elapsed,
-            segment_began: now.elapsed,
             next_tick: now.elapsed,
             next_upkeep: now.elapsed,
         };
-        if let Some(fault) = fault {
-            collector.notify(fault);
-        }
+        fault.into_iter().chain(lost_segments).for_each(|notice| collector.notify(notice));
         collector.handle_timeout(now);
         Ok(collector)
     }
@@ -243,7 +239,7 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
 
     fn commit(&mut self, now: Now) {
         let frames = self.writer.batch.frames;
-        if let Err(cause) = self.writer.commit(now.wall) {
+        if let Err(cause) = self.writer.commit(now) {
             return self.fail(frames, &cause, now);
         }
         self.pipeline.fleet.journal.commit();
@@ -253,17 +249,18 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
             self.notify(Notice::StoreRecovered);
         }
         let new_bytes = self.writer.batch.new_bytes;
-        let age = now.elapsed.0.saturating_sub(self.segment_began.0);
+        let age = now.elapsed.0.saturating_sub(self.writer.began.0);
         let is_old = i128::from(age) >= self.options.segment_age.as_millis() as i128;
         if new_bytes >= self.options.segment_bytes || new_bytes > 0 && is_old {
             self.rotate(now);
+        } else if let Err(cause) = self.writer.update_index(now) {
+            self.notify(Notice::IndexUnwritable((&cause).into()));
         }
     }
 
     fn fail(&mut self, frames: u64, cause: &io::Error, now: Now) {
         self.pipeline.fleet.roll_back();
         self.pipeline.counts.unwritten += frames;
-        self.segment_began = now.elapsed;
         self.notify(Notice::StoreUnwritable(cause.into()));
         if !std::mem::replace(&mut self.pipeline.counts.failing, true) {
             // After a failed sync, the next start must not trust what it can read of that segment.
@@ -278,12 +275,11 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
     }
 
     fn rotate(&mut self, now: Now) {
-        self.writer.rotate(now.wall);
-        self.segment_began = now.elapsed;
+        self.writer.rotate(now);
         self.upkeep(now);
     }
 
-    /// Brings the state file up to the current segment, and removes old ones. Call it right after a
+    /// Brings the state file and the index up to date, and removes old segments. Call it right after a
     /// commit.
     fn upkeep(&mut self, now: Now) {
         self.next_upkeep = now.elapsed.after(UPKEEP_INTERVAL);
@@ -297,11 +293,15 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
                 Err(cause) => self.notify(Notice::StateUnwritable((&cause).into())),
             }
         }
+        if let Err(cause) = self.writer.refresh_index(now) {
+            self.notify(Notice::IndexUnwritable((&cause).into()));
+        }
         let Options { max_bytes, max_age, segment_bytes, .. } = self.options;
         let to_come = segment_bytes.saturating_sub(self.writer.batch.new_bytes);
-        let room =
+        let bytes =
             max_bytes.saturating_sub(to_come).saturating_sub(self.state_file.size.unwrap_or(0));
-        match self.writer.trim(self.state_file.next_segment, room, max_age, now.wall) {
+        let limits = Limits { bytes, age: max_age, keep_from: self.state_file.next_segment };
+        match self.writer.trim(&limits, now) {
             Ok(0) => {}
             Ok(removed) => {
                 self.pipeline.counts.removed_segments += removed;

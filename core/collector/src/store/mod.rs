@@ -3,7 +3,10 @@
 //! A [`Collector`](crate::Collector) writes it. [`Source`](crate::Source) reads it like any link,
 //! [`Reader`] reads it from any [`Disk`](emberwire_host::Disk), and [`Tail`] follows it from a saved place.
 
+mod audit;
 mod fault;
+mod history;
+mod index;
 mod reader;
 mod scanner;
 mod segment;
@@ -15,7 +18,7 @@ pub use reader::Reader;
 pub(crate) use scanner::{Scanned, Scanner};
 pub(crate) use segment::Segment;
 pub use tail::{Position, Tail};
-pub(crate) use writer::{Batch, Writer};
+pub(crate) use writer::{Batch, Limits, Writer};
 
 /// The version of the store's own parts: file names, notes and the state file.
 pub const VERSION: u8 = emberwire_host::STORE_VERSION;

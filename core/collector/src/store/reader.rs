@@ -13,8 +13,10 @@ use emberwire_host::{
 };
 use emberwire_schema::Record;
 
+use super::audit::Audit;
+use super::fault::is_damage;
 use super::scanner::{Scanned, Scanner};
-use super::segment::Segment;
+use super::segment::{HEADER_LEN, Segment};
 
 /// How often a follower looks for more.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -59,6 +61,11 @@ pub struct Reader<D> {
     done: u64,
     /// Bytes in all segments, when the reader was opened.
     total: u64,
+    /// What is still to be said about segments that the store has lost.
+    findings: VecDeque<ReadEvent>,
+    missing_segments: u64,
+    /// Whether a notice has said that the store cannot be read just now.
+    is_retrying: bool,
     ended: bool,
 }
 
@@ -67,7 +74,7 @@ impl Reader<Directory> {
         let SourceOptions { keys, frames, follow, .. } = options.clone();
         let reader =
             Self::at_path(path, ReadOptions { keys, frames, follow, ..ReadOptions::default() })?;
-        if reader.ahead.is_empty() {
+        if reader.ahead.is_empty() && reader.missing_segments == 0 {
             let cause = "this directory has no segment files; is it a store?".into();
             return Err(Error::Unreadable { input: reader.name, cause });
         }
@@ -89,9 +96,8 @@ impl<D: Disk> Reader<D> {
     }
 
     fn new(disk: D, name: String, how: ReadOptions) -> Result<Self, Error> {
-        let mut segments =
-            Segment::list(&disk).map_err(Error::during(format_args!("read {name}")))?;
-        segments.retain(|segment| segment.number >= how.from);
+        let Audit { segments, events, lost } = Audit::of(&disk, &name, how.from)
+            .map_err(Error::during(format_args!("read {name}")))?;
         let mut options = ReceiverOptions::default();
         options.keys = how.keys;
         options.frames = how.frames;
@@ -109,6 +115,9 @@ impl<D: Disk> Reader<D> {
             done: 0,
             total: segments.iter().map(|segment| segment.size).sum(),
             ahead: segments.into(),
+            findings: events,
+            missing_segments: lost,
+            is_retrying: false,
             ended: false,
         };
         // Each segment's header has the same effect, but a header may be damaged.
@@ -121,7 +130,9 @@ impl<D: Disk> Reader<D> {
 
     /// What has been counted so far.
     pub fn stats(&self) -> Stats {
-        *self.receiver.stats()
+        let mut stats = *self.receiver.stats();
+        stats.missing_segments = self.missing_segments;
+        stats
     }
 
     pub(crate) fn is_live(&self) -> bool {
@@ -140,6 +151,9 @@ impl<D: Disk> Reader<D> {
     }
 
     pub(crate) fn poll_event(&mut self, timeout: Duration) -> Result<ReadEvent, Error> {
+        if let Some(finding) = self.findings.pop_front() {
+            return Ok(finding);
+        }
         let mut waiting_since = None;
         for _ in 0..FRAMES_PER_TURN {
             if let Some(item) = self.receiver.pop_event() {
@@ -172,15 +186,17 @@ impl<D: Disk> Reader<D> {
         let now = Now { wall: segment.started, ..self.now };
         let path = self.path(&segment);
         let (mut scanner, mut notes) = (Scanner::new(segment), NoteReader::default());
-        // What cannot be read is reported by the second pass.
-        while let Ok(scanned) = scanner.next(&self.disk) {
-            match scanned {
-                Scanned::Frame(frame) if notes.take(frame, &mut self.receiver) => {
+        loop {
+            match scanner.next(&self.disk) {
+                Ok(Scanned::Frame(frame)) if notes.take(frame, &mut self.receiver) => {
                     notes.check(&path)?
                 }
-                Scanned::Frame(frame) => self.receiver.preview(frame, notes.date(now)),
-                Scanned::Damaged => {}
-                Scanned::End => break,
+                Ok(Scanned::Frame(frame)) => self.receiver.preview(frame, notes.date(now)),
+                Ok(Scanned::Damaged) => {}
+                Ok(Scanned::End) => break,
+                // The second pass reports what is gone.
+                Err(cause) if is_gone(&cause) => break,
+                Err(cause) => return Err(Error::during(format_args!("read {path}"))(cause)),
             }
         }
         Ok(())
@@ -195,8 +211,13 @@ impl<D: Disk> Reader<D> {
             }
             Ok(Scanned::Damaged) => _ = self.receiver.handle_scan(Scan::Junk(1), self.now),
             Ok(Scanned::End) => return self.next_segment(),
-            Err(cause) => return self.skip_segment(cause),
+            Err(cause) if is_gone(&cause) => return Ok(self.skip_segment(&cause)),
+            Err(cause) => {
+                let segment = scanner.segment.clone();
+                return self.retry_later(self.path(&segment), cause);
+            }
         }
+        self.is_retrying = false;
         self.place.offset = scanner.offset();
         self.notes.check(&scanner.segment.name)?;
         Ok(Step::Read)
@@ -205,8 +226,10 @@ impl<D: Disk> Reader<D> {
     fn next_segment(&mut self) -> Result<Step, Error> {
         let Some(segment) = self.ahead.pop_front() else {
             if self.following.is_some() {
-                let listed = Segment::list(&self.disk);
-                let listed = listed.map_err(Error::during(format_args!("read {}", self.name)))?;
+                let listed = match Segment::list(&self.disk) {
+                    Ok(listed) => listed,
+                    Err(cause) => return self.retry_later(self.name.clone(), cause),
+                };
                 self.ahead.extend(listed.into_iter().filter(|new| new.number > self.place.segment));
             }
             // The current segment gets another look, as it may have grown before it was closed.
@@ -225,21 +248,29 @@ impl<D: Disk> Reader<D> {
         Ok(Step::Read)
     }
 
-    fn skip_segment(&mut self, cause: io::Error) -> Result<Step, Error> {
-        let Some(Scanner { segment, .. }) = self.scanner.take() else { return Ok(Step::Read) };
+    fn skip_segment(&mut self, cause: &io::Error) -> Step {
+        let Some(Scanner { segment, .. }) = self.scanner.take() else { return Step::Read };
         let path = self.path(&segment);
         self.done += segment.size;
         match cause.kind() {
-            ErrorKind::NotFound if self.place.offset <= super::writer::HEADER_LEN => Ok(Step::Read),
-            ErrorKind::NotFound => Ok(Step::Notice(Notice::SegmentRemoved { segment: path })),
-            ErrorKind::PermissionDenied => Err(Error::during(format_args!("read {path}"))(cause)),
+            ErrorKind::NotFound if self.place.offset <= HEADER_LEN => Step::Read,
+            ErrorKind::NotFound => Step::Notice(Notice::SegmentRemoved { segment: path }),
             _ => {
                 self.receiver.handle_scan(Scan::Junk(1), self.now);
-                Ok(Step::Notice(Notice::SegmentUnreadable {
-                    segment: path,
-                    cause: (&cause).into(),
-                }))
+                Step::Notice(Notice::SegmentUnreadable { segment: path, cause: cause.into() })
             }
+        }
+    }
+
+    /// Handles a failure that says nothing about the store's contents. A follower waits for it to
+    /// pass, and any other reader fails.
+    fn retry_later(&mut self, what: String, cause: io::Error) -> Result<Step, Error> {
+        if self.following.is_none() {
+            Err(Error::during(format_args!("read {what}"))(cause))
+        } else if std::mem::replace(&mut self.is_retrying, true) {
+            Ok(Step::CaughtUp)
+        } else {
+            Ok(Step::Notice(Notice::StoreBusy { what, cause: (&cause).into() }))
         }
     }
 
@@ -258,6 +289,11 @@ impl<D: Disk> Reader<D> {
     fn path(&self, segment: &Segment) -> String {
         format!("{} in {}", segment.name, self.name)
     }
+}
+
+/// Whether a read failed because the segment has been removed, or its bytes are lost.
+fn is_gone(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::NotFound || is_damage(error)
 }
 
 enum Step {

@@ -7,6 +7,8 @@ use emberwire_schema::UnixMillis;
 use jiff::civil::DateTime;
 use jiff::{Timestamp, tz::Offset};
 
+/// Bytes of a segment's header, with COBS.
+pub(super) const HEADER_LEN: u64 = 17;
 const TIME: &str = "%Y%m%dT%H%M%SZ";
 
 /// One file of a store, such as `0000000042-20260301T120000Z.ew`.

@@ -101,6 +101,11 @@ impl Tail {
     }
 }
 
+/// Whether the reader has made this record itself. Those about lost segments have no node.
 fn is_found_gap(record: &Record) -> bool {
-    matches!(&record.body, Body::Loss { loss, .. } if matches!(loss.cause(), Cause::Link | Cause::Unclosed))
+    let Body::Loss { loss, .. } = &record.body else { return false };
+    match loss.cause() {
+        Cause::Link | Cause::Unclosed => true,
+        cause => cause == Cause::Damaged && record.node.is_empty(),
+    }
 }

@@ -2,8 +2,11 @@
 
 mod acknowledgements;
 mod clones;
+mod faults;
 mod feedback;
 mod keys;
 mod limits;
+mod lost_segments;
+mod retention;
 mod rig;
 mod store;

@@ -25,6 +25,8 @@ pub struct Files {
     /// Bytes that can still be written, if that is limited.
     pub room: Option<usize>,
     pub sync_fails: bool,
+    /// How many reads, listings and syncs succeed before one fails with this error number.
+    pub refusal: Option<(usize, i32)>,
 }
 
 #[derive(Clone, Default)]
@@ -33,6 +35,15 @@ pub struct Memory(Rc<RefCell<Files>>);
 impl Memory {
     pub fn files(&self) -> RefMut<'_, Files> {
         self.0.borrow_mut()
+    }
+
+    /// Fails if it is this operation's turn to be refused.
+    fn refuse(&self) -> io::Result<()> {
+        let mut files = self.files();
+        let Some((left, errno)) = files.refusal.take() else { return Ok(()) };
+        files.refusal =
+            Some((left.checked_sub(1).ok_or(io::Error::from_raw_os_error(errno))?, errno));
+        Ok(())
     }
 
     /// Another disk, with what a power cut would leave of this one.
@@ -83,6 +94,7 @@ pub fn number(record: &Record) -> Option<i64> {
 
 impl Disk for Memory {
     fn list(&self) -> io::Result<Vec<(String, u64)>> {
+        self.refuse()?;
         Ok(self
             .files()
             .all
@@ -92,6 +104,7 @@ impl Disk for Memory {
     }
 
     fn read(&self, name: &str, offset: u64, len: usize) -> io::Result<Vec<u8>> {
+        self.refuse()?;
         let files = self.files();
         let rest = files.all.get(name).ok_or(ErrorKind::NotFound)?.0.get(offset as usize..);
         Ok(rest.map_or(Vec::new(), |rest| rest[..len.min(rest.len())].into()))
@@ -106,6 +119,7 @@ impl Disk for Memory {
     }
 
     fn sync(&mut self, name: &str) -> io::Result<()> {
+        self.refuse()?;
         if self.files().sync_fails {
             return Err(io::Error::other("the drive failed"));
         }

@@ -1,5 +1,6 @@
 //! `emberwire collect` and `keygen`, with the real agent at the other end.
 
+mod clones;
 mod keys;
 mod kills;
 mod links;

@@ -110,3 +110,52 @@ fn acknowledgements_follow_a_session_through_nat_rebindings() {
     agent.wait().success();
     assert_eq!(decoded(&folder, "store --strict"), sent());
 }
+
+#[test]
+fn a_port_that_is_absent_at_the_start_is_opened_when_it_appears() {
+    let folder = folder();
+    let device = folder.path("ttyUSB0");
+    let (collector, udp) = collect(&folder, &format!("{LOOPBACK} serial://{}", device.display()));
+    spooling(&folder, "udp", &format!("--to {udp}")).run().success();
+
+    let port = Pty::open();
+    symlink(port.path(), &device).unwrap();
+    collector.wait_for_stderr("ttyUSB0 is back");
+    replay(&folder, "serial", "--to rows.ew").run().success();
+    port.write(&folder.read("rows.ew"));
+    wait_until("every row", || decoded(&folder, "store --node serial") == sent());
+    assert_eq!(collector.terminate().success().stderr.matches("is not there").count(), 1);
+
+    let file = folder.path("rows.csv");
+    let args = format!("collect serial://{} --store store", file.display());
+    folder.run(&args).failure(1, "this is not a serial port");
+}
+
+#[test]
+fn an_acknowledgement_leaves_from_the_address_that_the_frame_reached() {
+    let folder = folder();
+    folder.run("keygen -o fleet.key").success();
+    let (_collector, link) = collect(&folder, "udp://0.0.0.0:0 --key-file fleet.key");
+    let target = link.replace("udp://0.0.0.0", "127.0.0.2");
+    // A connected socket takes answers only from the address that it sends to, as a NAT does.
+    let [inside, outside] = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
+    outside.connect(target).unwrap();
+    [&inside, &outside].iter().for_each(|socket| socket.set_nonblocking(true).unwrap());
+    let args = format!("--to udp://{} --key-file fleet.key", inside.local_addr().unwrap());
+    let mut agent = spooling(&folder, "box", &args).start();
+
+    let (mut buffer, mut home, mut answers) = ([0; 1400], None, 0);
+    wait_until("the agent to be acknowledged", || {
+        while let Ok((len, from)) = inside.recv_from(&mut buffer) {
+            outside.send(&buffer[..len]).unwrap();
+            home = Some(from);
+        }
+        while let Ok(len) = outside.recv(&mut buffer) {
+            inside.send_to(&buffer[..len], home.unwrap()).unwrap();
+            answers += 1;
+        }
+        !agent.is_running()
+    });
+    agent.wait().success();
+    assert!(answers > 0);
+}

@@ -126,3 +126,24 @@ fn a_store_that_cannot_grow_keeps_the_agent_waiting_and_then_takes_everything() 
     collector.wait_for_stderr("the store can be written again");
     assert_eq!(decoded(&folder, "store --strict"), sent());
 }
+
+#[test]
+fn a_deleted_segment_is_reported_and_fails_a_strict_read() {
+    let folder = folder();
+    // Each run of the collector writes one segment, which holds one whole session.
+    for node in ["a", "b", "c"] {
+        let (collector, link) = collect(&folder, LOOPBACK);
+        spooling(&folder, node, &format!("--to {link}")).run().success();
+        collector.terminate().success();
+    }
+    folder.run("decode store --strict").success();
+    fs::remove_file(folder.path(&segments(&folder)[1])).unwrap();
+    folder.run("decode store --strict").failure(1, "1 store segment missing or cut short");
+    let losses = folder.run("decode store --kind loss").success();
+    assert!(losses.stderr.contains("segment 2 is missing or cut short"), "{}", losses.stderr);
+    assert_eq!(losses.json_lines().len(), 1);
+
+    fs::remove_file(folder.path("store/index")).unwrap();
+    let log = folder.run("decode store --strict").success().stderr;
+    assert!(log.contains("segment 2 is not there"), "{log}");
+}
