@@ -74,8 +74,12 @@ impl Disk for Directory {
         let mut files = Vec::new();
         for entry in fs::read_dir(&self.path)? {
             let entry = entry?;
-            // A file can be evicted between the listing and this look at it.
-            if let (Ok(name), Ok(about)) = (entry.file_name().into_string(), entry.metadata()) {
+            let about = match entry.metadata() {
+                // A file can be evicted between the listing and this look at it.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                about => about?,
+            };
+            if let Ok(name) = entry.file_name().into_string() {
                 files.extend(about.is_file().then_some((name, about.len())));
             }
         }

@@ -17,6 +17,7 @@ const HEADER: u8 = 0;
 const ARRIVAL: u8 = 1;
 const COPY: u8 = 2;
 const SESSION_LEDGERS: u8 = 3;
+const UNSYNCED: u8 = 4;
 
 /// A frame that a collector has added to a segment. On a link, such a frame means nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +36,8 @@ pub enum Note<'a> {
     Copy(UnixMillis),
     /// The ledger of each session, in a collector's own encoding. Only a state file has this note.
     SessionLedgers(&'a [u8]),
+    /// A sync has failed, so the segment may not be on the disk from this offset on.
+    Unsynced(u64),
     /// A later release has added this note, and readers may pass over it.
     Unknown,
 }
@@ -53,6 +56,7 @@ impl<'a> Note<'a> {
             [_, ARRIVAL, ref rest @ ..] => Self::Arrival(UnixMillis(word(rest) as i64)),
             [_, COPY, ref rest @ ..] => Self::Copy(UnixMillis(word(rest) as i64)),
             [_, SESSION_LEDGERS, ref body @ ..] => Self::SessionLedgers(body),
+            [_, UNSYNCED, ref rest @ ..] => Self::Unsynced(word(rest)),
             _ => Self::Unknown,
         })
     }
@@ -66,6 +70,7 @@ impl<'a> Note<'a> {
             Self::Arrival(time) => [&[KIND, ARRIVAL][..], &time.0.to_le_bytes()].concat(),
             Self::Copy(time) => [&[KIND, COPY][..], &time.0.to_le_bytes()].concat(),
             Self::SessionLedgers(body) => [&[KIND, SESSION_LEDGERS], body].concat(),
+            Self::Unsynced(from) => [&[KIND, UNSYNCED][..], &from.to_le_bytes()].concat(),
             Self::Unknown => return,
         };
         checksum::append(&mut frame);
@@ -83,6 +88,7 @@ mod tests {
             Note::Header { version: 1, number: 42 },
             Note::Arrival(UnixMillis(-5)),
             Note::SessionLedgers(b"\0body"),
+            Note::Unsynced(17),
         ] {
             let mut frame = Vec::new();
             note.append_to(&mut frame);

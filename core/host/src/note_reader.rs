@@ -32,7 +32,7 @@ impl NoteReader {
             }
             Some(Note::Arrival(time)) => self.arrival = Some(time),
             Some(Note::Copy(time)) => (self.arrival, self.copy_follows) = (Some(time), true),
-            Some(Note::SessionLedgers(_) | Note::Unknown) => {}
+            Some(Note::SessionLedgers(_) | Note::Unsynced(_) | Note::Unknown) => {}
             None => {
                 // A session that starts with a copied catalog began in an earlier segment. Unless the
                 // store is read from its start, its earlier records are not missing.

@@ -47,7 +47,7 @@ use pipeline::Pipeline;
 use schedule::AT_TICK;
 use state::State;
 
-use crate::store::{Limits, Segment, Writer, is_refusal};
+use crate::store::{Limits, Segment, Writer, is_refusal, unsynced};
 
 /// Milliseconds between ordinary commits.
 const TICK: u32 = 1_000;
@@ -96,7 +96,7 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
         for segment in segments.iter().filter(|segment| segment.number >= next) {
             // After `kill -9` a file can be read although it is not on disk. If it cannot be put
             // there, its frames are not acknowledged, and come again.
-            match disk.sync(&segment.name) {
+            match unsynced::sync(&mut disk, &segment.name, 0) {
                 Ok(()) => pipeline.replay(&disk, segment, now)?,
                 Err(cause) if is_refusal(&cause) => {
                     return Err(Error::during(format_args!("sync {}", segment.name))(cause));

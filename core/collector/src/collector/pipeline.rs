@@ -6,7 +6,7 @@ use emberwire_host::{Disk, Error, Keys, NoteReader, Now, Receiver, ReceiverOptio
 use super::admission::{Admission, FrameSource, Outcome};
 use super::fleet::{Fleet, NODE_SESSIONS, SessionName};
 use super::options::{Counts, Options};
-use crate::store::{Batch, Scanned, Scanner, Segment, is_damage};
+use crate::store::{Batch, Scanned, Scanner, Segment, is_damage, unsynced};
 
 /// A receiver, and the tables that are kept in step with it.
 pub(super) struct Pipeline<P> {
@@ -60,7 +60,12 @@ impl<P: Clone + PartialEq> Pipeline<P> {
 
     /// Enters a segment's frames in the ledgers, up to any part that the disk has lost.
     pub fn replay(&mut self, disk: &impl Disk, segment: &Segment, now: Now) -> Result<(), Error> {
-        let (mut scanner, mut notes) = (Scanner::new(segment.clone()), NoteReader::default());
+        let unreadable = || Error::during(format!("read {}", segment.name));
+        let synced = match unsynced::synced_part(disk, segment) {
+            Err(cause) if is_damage(&cause) => return Ok(()),
+            part => part.map_err(unreadable())?,
+        };
+        let (mut scanner, mut notes) = (Scanner::new(synced), NoteReader::default());
         loop {
             match scanner.next(disk) {
                 Ok(Scanned::Frame(frame)) if notes.take(frame, &mut self.receiver) => {
@@ -72,9 +77,7 @@ impl<P: Clone + PartialEq> Pipeline<P> {
                 Ok(Scanned::Damaged) => {}
                 Ok(Scanned::End) => break,
                 Err(cause) if is_damage(&cause) => break,
-                Err(cause) => {
-                    return Err(Error::during(format_args!("read {}", segment.name))(cause));
-                }
+                Err(cause) => return Err(unreadable()(cause)),
             }
         }
         self.fleet.journal.commit();

@@ -11,6 +11,7 @@ mod reader;
 mod scanner;
 mod segment;
 mod tail;
+pub(crate) mod unsynced;
 mod writer;
 
 pub(crate) use fault::{is_damage, is_refusal};

@@ -10,7 +10,7 @@ use emberwire_host::{Disk, Notice, Now, append_frame};
 use super::history::History;
 use super::index::{self, Index};
 use super::segment::Segment;
-use super::{VERSION, audit};
+use super::{VERSION, audit, unsynced};
 
 /// Most segments in a store, so that listing it stays quick.
 const MAX_SEGMENTS: usize = 50_000;
@@ -75,7 +75,11 @@ impl<D: Disk> Writer<D> {
         index.allow_for_first_release(segments);
         let notices =
             index.lost(segments).iter().map(|lost| audit::notice(lost, "the store")).collect();
-        let synced_size = |segment: &Segment| disk.sync(&segment.name).map_or(0, |()| segment.size);
+        let synced_size = |segment: &Segment| {
+            let part =
+                disk.sync(&segment.name).and_then(|()| unsynced::synced_part(&disk, segment));
+            part.map_or(0, |part| part.size)
+        };
         let history = History::new(index, segments, synced_size, now);
         let number = number.max(history.first_unused());
         let mut writer = Self {
@@ -183,7 +187,7 @@ impl<D: Disk> Writer<D> {
     fn write(&mut self) -> io::Result<()> {
         let Segment { name, size, .. } = &mut self.current;
         self.disk.append(name, &self.batch.bytes)?;
-        self.disk.sync(name)?;
+        unsynced::sync(&mut self.disk, name, *size)?;
         let end = *size + self.batch.bytes.len() as u64;
         // A file that someone removed or cut short still takes writes.
         if self.disk.read(name, end - 1, 1)?.is_empty() {
