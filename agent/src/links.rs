@@ -5,10 +5,12 @@
 
 mod clock;
 mod file;
+mod handle;
 mod relay;
 mod serial;
 mod settings;
 mod shared;
+mod timeline;
 mod udp;
 
 use std::sync::Arc;
@@ -20,8 +22,9 @@ use emberwire_core::{Anchor, Clock, Millis};
 use emberwire_host::{Endpoint, Link};
 use emberwire_node::uplink::NodeId;
 use emberwire_schema::Body;
+use handle::LinkHandle;
 use settings::Settings;
-use shared::{LaneState, Shared, State};
+use shared::{LinkStatus, Shared, State};
 
 use crate::config::links::LinkSettings;
 use crate::config::sampling::SamplingSettings;
@@ -36,11 +39,14 @@ const INVENTORY_EVERY: Duration = Duration::from_secs(3600);
 const STALLED: Duration = Duration::from_secs(5);
 /// How long the links get after a signal. What is spooled waits for the next start.
 const PARTING: Duration = Duration::from_secs(3);
+/// Rows that are replayed faster than this stand for no live box. They are sent as a backlog, which
+/// takes only what the link has to spare.
+const FASTEST_LIVE_REPLAY: Duration = Duration::from_millis(10);
 /// The longest sleep while waiting for something that a signal must interrupt.
 const NAP: Duration = Duration::from_millis(100);
 
 /// The open links, and this node's session.
-pub struct Uplink {
+pub struct Links {
     shared: Arc<Shared>,
     links: Vec<Link>,
     node: NodeId,
@@ -51,7 +57,7 @@ pub struct Uplink {
     inventory: Option<(Body, Instant)>,
 }
 
-impl Uplink {
+impl Links {
     /// Opens the links and the spool, and starts any relay as one of the sources.
     pub fn open(
         config: &LinkSettings,
@@ -60,8 +66,8 @@ impl Uplink {
         shutdown: &Shutdown,
     ) -> Result<Self> {
         let settings = Settings::new(config, sampling.interval())?;
-        let shared = Arc::new(Shared::new(&config.to, shutdown.clone()));
-        let mut clock = WallClock::new(shared.start, config.clock.unwrap_or_default());
+        let shared = Shared::start(&config.to, config.spool.is_some(), shutdown.clone())?;
+        let mut clock = WallClock::new(shared.timeline.clone(), config.clock.unwrap_or_default());
         let anchor = clock.anchor();
         let replay = sampling.replay.is_some().then_some(Anchor { clock: Clock::Synced, ..anchor });
         let node = settings.add_node(
@@ -70,13 +76,18 @@ impl Uplink {
             settings.spool.clone(),
             replay.unwrap_or(anchor),
         )?;
+        if replay.is_some() && sampling.interval() < FASTEST_LIVE_REPLAY {
+            shared.change(|uplink, _| uplink.send_as_backlog(node));
+        }
         for (index, link) in config.to.iter().enumerate() {
-            let lane = shared.lane(index, link);
+            let handle = LinkHandle::new(&shared, index, link);
             match &link.endpoint {
-                Endpoint::Udp(target) => udp::start(lane, target)?,
-                Endpoint::Serial { path, baud } => serial::start(lane, path, *baud)?,
-                Endpoint::File(path) => file::start(lane, Some(path))?,
-                Endpoint::Stdio => file::start(lane, None)?,
+                Endpoint::Udp(target) => udp::start(handle, target)?,
+                Endpoint::Serial { path, baud } => {
+                    serial::start(handle, path, *baud, config.to.len() == 1)?
+                }
+                Endpoint::File(path) => file::start(handle, Some(path))?,
+                Endpoint::Stdio => file::start(handle, None)?,
                 _ => bail!("cannot send to {link}"),
             }
         }
@@ -88,11 +99,9 @@ impl Uplink {
     /// Sends all that comes, and after the last record whatever is still waiting.
     pub fn run(mut self, drain: &Drain) -> Result<()> {
         loop {
-            // A relay can start a batch at any time, and says nothing here.
-            let latest = self.shared.now().after(self.shared.longest_sleep());
-            let deadline =
-                self.shared.lock().uplink.deadline().map_or(latest, |due| due.min(latest));
-            match drain.next(self.shared.until(deadline)) {
+            let since_inventory =
+                self.inventory.as_ref().map_or(Duration::ZERO, |(_, sent)| sent.elapsed());
+            match drain.next(INVENTORY_EVERY.saturating_sub(since_inventory)) {
                 Next::Record(record) => self.write(record),
                 Next::Idle => {}
                 Next::Closed => return self.finish(),
@@ -102,7 +111,6 @@ impl Uplink {
             {
                 self.write(QueuedRecord { at: Instant::now(), recorded: None, body });
             }
-            self.shared.change(|uplink, now| uplink.handle_timeout(now));
         }
     }
 
@@ -110,7 +118,7 @@ impl Uplink {
         let anchor = self.replay.unwrap_or_else(|| self.clock.anchor());
         let at = match recorded {
             Some(time) => Millis(time.0.wrapping_sub(anchor.unix_at_zero)),
-            None => self.shared.millis(at),
+            None => self.shared.timeline.millis(at),
         };
         if recorded.is_some() {
             self.wait_for_links(|state, link| state.uplink.is_crowded(link));
@@ -127,11 +135,11 @@ impl Uplink {
     /// Waits while any link that still moves is `busy`.
     fn wait_for_links(&self, busy: impl Fn(&State, usize) -> bool) {
         self.shared.wait_while(NAP, |state| {
-            let is_moving = |lane: &LaneState| {
-                !lane.ended && lane.away.is_none_or(|since| since.elapsed() < STALLED)
+            let is_moving = |link: &LinkStatus| {
+                !link.has_ended && link.busy_since.is_none_or(|since| since.elapsed() < STALLED)
             };
             let waits = (0..self.links.len())
-                .any(|link| busy(state, link) && is_moving(&state.lanes[link]));
+                .any(|link| busy(state, link) && is_moving(&state.links[link]));
             waits && !self.is_out_of_time()
         });
     }
@@ -143,7 +151,7 @@ impl Uplink {
     fn finish(self) -> Result<()> {
         self.shared.change(|uplink, now| uplink.close(now));
         self.wait_for_links(|state, link| {
-            state.uplink.queued(link) > 0 || state.lanes[link].writing
+            state.uplink.queued(link) > 0 || state.links[link].is_writing
         });
         let (began, mut told) = (Instant::now(), false);
         self.shared.wait_while(NAP, |state| {
@@ -154,18 +162,18 @@ impl Uplink {
             waits
         });
 
+        self.shared.put_away(STALLED).context("the spool may lose its newest frames")?;
         let mut state = self.shared.lock();
-        state.uplink.put_away().context("the spool may lose its newest frames")?;
         let spooled = !state.uplink.is_acknowledged();
         if spooled {
             say!("unacknowledged frames stay in the spool");
         }
         for (index, link) in self.links.iter().enumerate() {
             let unsent = state.uplink.queued(index) as u64 + state.uplink.take_dropped(index);
-            let lane = &mut state.lanes[index];
-            if let Some(failure) = lane.failure.take().filter(|_| !(spooled && link.ack)) {
+            let status = &mut state.links[index];
+            if let Some(failure) = status.failure.take().filter(|_| !(spooled && link.ack)) {
                 return Err(failure);
-            } else if unsent > 0 && !lane.ended && !(self.spools && link.ack) {
+            } else if unsent > 0 && !status.has_ended && !(self.spools && link.ack) {
                 say!("{link}: {unsent} of its frames were not sent");
             }
         }

@@ -5,7 +5,7 @@ use std::thread;
 use anyhow::{Context, Result, anyhow};
 
 use crate::config::Config;
-use crate::links::Uplink;
+use crate::links::Links;
 use crate::log::say;
 use crate::providers::levelzero::{Mode, Monitor};
 use crate::providers::sysfs::Sysfs;
@@ -19,7 +19,7 @@ pub fn run(config: &Config) -> Result<()> {
     let shutdown = Shutdown::on_signals().context("cannot handle signals")?;
     let (outbox, drain) = outbox::channel();
     let sources = Sources::new(outbox, shutdown.clone());
-    let uplink = Uplink::open(&config.links, &config.sampling, &sources, &shutdown)?;
+    let uplink = Links::open(&config.links, &config.sampling, &sources, &shutdown)?;
     start_sources(config, &sources)?;
 
     let stop = shutdown.clone();

@@ -56,6 +56,10 @@ pub struct LinkSettings {
     #[arg(long, value_name = "TIME")]
     pub spool_sync: Option<Period>,
 
+    /// With several links that acknowledge: when a frame leaves the spool [default: any]
+    #[arg(long, value_name = "WHEN")]
+    pub spool_release: Option<SpoolRelease>,
+
     /// Pass on what a microcontroller sends on this link, under its name. May be repeated
     #[arg(long, value_name = "LINK")]
     #[serde(deserialize_with = "links")]
@@ -64,6 +68,17 @@ pub struct LinkSettings {
     /// Whether this box's wall clock is right [default: auto]
     #[arg(long)]
     pub clock: Option<ClockTrust>,
+}
+
+/// Whose acknowledgements a spool waits for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum SpoolRelease {
+    /// When any collector has it, as suits several links to one collector
+    #[default]
+    Any,
+    /// When the collector of every link has it, so that each gets all
+    All,
 }
 
 /// How the agent learns whether its wall clock is right.

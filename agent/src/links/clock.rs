@@ -1,10 +1,12 @@
 //! The box's wall clock, as an anchor for its monotonic one.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use emberwire_core::{Anchor, Clock};
 use emberwire_host::Now;
 
+use super::timeline::Timeline;
 use crate::config::links::ClockTrust;
 
 /// A smaller change is the noise of reading two clocks, or too small to be worth a catalog.
@@ -13,24 +15,25 @@ const ASK_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct WallClock {
-    start: Instant,
+    timeline: Arc<Timeline>,
     trust: ClockTrust,
     /// The anchor, and when the kernel was last asked.
     known: Option<(Anchor, Instant)>,
 }
 
 impl WallClock {
-    /// A clock for monotonic times that count from `start`.
-    pub fn new(start: Instant, trust: ClockTrust) -> Self {
-        Self { start, trust, known: None }
+    /// A clock for the times on `timeline`.
+    pub fn new(timeline: Arc<Timeline>, trust: ClockTrust) -> Self {
+        Self { timeline, trust, known: None }
     }
 
     /// The anchor, which changes only when the clock is stepped or gains or loses synchronisation.
     pub fn anchor(&mut self) -> Anchor {
-        let (before, wall) = (self.start.elapsed(), Now::at(SystemTime::now()).wall);
+        let (before, wall) = (self.timeline.elapsed(), Now::at(SystemTime::now()).wall);
         let unix_at_zero = wall.0 - before.as_millis() as i64;
         // If this thread slept between the two readings, they say nothing.
-        let disturbed = (self.start.elapsed() - before).as_millis() > u128::from(STEP_MILLIS / 2);
+        let disturbed = self.timeline.elapsed().saturating_sub(before).as_millis()
+            > u128::from(STEP_MILLIS / 2);
         let steady = self
             .known
             .filter(|(old, _)| disturbed || old.unix_at_zero.abs_diff(unix_at_zero) < STEP_MILLIS);

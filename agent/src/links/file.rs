@@ -10,13 +10,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use emberwire_host::append_frame;
 
-use super::shared::Lane;
+use super::handle::LinkHandle;
 use crate::usage::Usage;
 
 /// Opens a file, or else standard output, and starts its thread.
 ///
 /// A file is appended to, so that a restart loses nothing: a capture may hold any number of sessions.
-pub fn start(lane: Lane, path: Option<&Path>) -> Result<()> {
+pub fn start(handle: LinkHandle, path: Option<&Path>) -> Result<()> {
     let Some(path) = path else {
         if io::stdout().is_terminal() {
             return Err(Usage(
@@ -25,7 +25,7 @@ pub fn start(lane: Lane, path: Option<&Path>) -> Result<()> {
             .into());
         }
         let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        return lane.spawn(move |lane| write(lane, stdout));
+        return handle.spawn(move |handle| write(handle, stdout));
     };
     let path = path.to_owned();
     let is_fifo = path.metadata().is_ok_and(|about| about.file_type().is_fifo());
@@ -36,13 +36,13 @@ pub fn start(lane: Lane, path: Option<&Path>) -> Result<()> {
     };
     if is_fifo {
         // Opening one waits for its reader.
-        return lane.spawn(move |lane| {
-            open().map_or_else(|error| lane.fail(error), |file| write(lane, file))
+        return handle.spawn(move |handle| {
+            open().map_or_else(|error| handle.fail(error), |file| write(handle, file))
         });
     }
     let file = open()?;
-    ensure!(!is_text, "{} is text, and no capture to add frames to", lane.link);
-    lane.spawn(move |lane| write(lane, file))
+    ensure!(!is_text, "{} is text, and no capture to add frames to", handle.link);
+    handle.spawn(move |handle| write(handle, file))
 }
 
 /// Whether this is a file such as a key or a CSV. A capture has lower bytes from its start on.
@@ -53,20 +53,20 @@ fn is_text(path: &Path) -> bool {
         && start.iter().min().is_some_and(|&least| least >= b'\t')
 }
 
-fn write(lane: &Lane, mut file: File) {
+fn write(handle: &LinkHandle, mut file: File) {
     // A zero first ends any frame that a crash or a full disk cut short.
     let mut torn = file.metadata().is_ok_and(|about| about.len() > 0);
     loop {
-        let Some(frame) = lane.next_frame(Duration::MAX) else { continue };
+        let Some(frame) = handle.next_frame(Duration::MAX) else { continue };
         let mut bytes = if torn { vec![0] } else { vec![] };
         append_frame(&mut bytes, &frame);
         let written = file.write_all(&bytes);
         torn = written.is_err();
         match written {
             Ok(()) => {}
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => return lane.end(),
-            Err(error) => lane
-                .fail(anyhow!(error).context(format!("frames for {} are being lost", lane.link))),
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => return handle.end(),
+            Err(error) => handle
+                .fail(anyhow!(error).context(format!("frames for {} are being lost", handle.link))),
         }
     }
 }

@@ -68,7 +68,6 @@ pub fn start(
             "relaying from {link} needs a key file, or anyone could send"
         );
         let (source, relay) = (Stream::open(link, &options)?, relay.clone());
-        shared.limit_sleep(POLL.as_millis() as u32);
         sources.spawn("relay", move |context| pass_on(source, &relay, context))?;
     }
     Ok(())

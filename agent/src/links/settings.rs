@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use emberwire_core::Anchor;
 use emberwire_host::{Directory, EncodeOptions, Endpoint, Keys, Link};
-use emberwire_node::uplink::{NodeId, SpoolOptions};
+use emberwire_node::uplink::{NodeId, Release, Spool, SpoolOptions, Uplink};
 use emberwire_schema::UnixMillis;
 
 use super::shared::Shared;
-use crate::config::links::LinkSettings;
+use crate::config::links::{LinkSettings, SpoolRelease};
 use crate::usage::Usage;
 
 const MAX_DELAY: Duration = Duration::from_secs(10);
@@ -52,6 +52,10 @@ impl Settings {
         spool_options.limit = config.spool_limit.map_or(spool_options.limit, |size| size.0);
         spool_options.sync_every =
             config.spool_sync.map_or(spool_options.sync_every, |period| millis(period.0));
+        spool_options.release = match config.spool_release.unwrap_or_default() {
+            SpoolRelease::Any => Release::Any,
+            SpoolRelease::All => Release::All,
+        };
         let named = config.node.clone().map(|name| name.0);
         let named = named.or_else(|| encode.keys.as_ref()?.node().map(Into::into));
         let node =
@@ -67,19 +71,24 @@ impl Settings {
         directory: Option<PathBuf>,
         anchor: Anchor,
     ) -> Result<NodeId> {
-        let claim = |path: PathBuf| {
+        let refusal = || format!("cannot send as node {name:?}");
+        Uplink::<Directory>::check_node(name, &self.encode).with_context(refusal)?;
+        // Opening a spool waits for the disk, so it is done without the uplink's lock.
+        let wall = UnixMillis(anchor.unix_millis(shared.timeline.now()));
+        let open = |path: PathBuf| {
             let disk = Directory::claim(&path)
                 .with_context(|| format!("cannot use the spool {}", path.display()))?;
-            anyhow::Ok((disk, self.spool_options))
+            Spool::open(disk, name, self.spool_options, wall).with_context(refusal)
         };
-        let spool = directory.map(claim).transpose()?;
-        let added = shared.change(|uplink, now| {
-            let node =
-                uplink.add_node(name, &self.encode, spool, UnixMillis(anchor.unix_millis(now)))?;
-            uplink.set_anchor(node, anchor);
-            anyhow::Ok(node)
+        let spool = directory.map(open).transpose()?;
+        let added = shared.change(|uplink, _| {
+            let node = match spool {
+                Some(spool) => uplink.add_spooled_node(spool, &self.encode),
+                None => uplink.add_node(name, &self.encode, None, wall),
+            };
+            node.inspect(|&node| uplink.set_anchor(node, anchor))
         });
-        added.with_context(|| format!("cannot send as node {name:?}"))
+        added.with_context(refusal)
     }
 }
 

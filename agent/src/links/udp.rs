@@ -7,14 +7,14 @@ use anyhow::{Context, Result, anyhow};
 use emberwire_core::MAX_FRAME;
 use emberwire_host::udp::resolve;
 
-use super::shared::Lane;
+use super::handle::LinkHandle;
 
 /// How long addresses are used before the name is looked up again, and how long while it fails.
 const LOOKUP_EVERY: Duration = Duration::from_secs(60);
 const RETRY_EVERY: Duration = Duration::from_secs(5);
 
 /// Starts the link's thread. A box may boot before its network, so nothing has to work yet.
-pub fn start(lane: Lane, target: &str) -> Result<()> {
+pub fn start(handle: LinkHandle, target: &str) -> Result<()> {
     let mut peer = Peer {
         target: target.into(),
         addresses: Vec::new(),
@@ -22,16 +22,18 @@ pub fn start(lane: Lane, target: &str) -> Result<()> {
         lookup_at: Instant::now(),
         sockets: Vec::new(),
     };
-    lane.spawn(move |lane| {
+    handle.spawn(move |handle| {
         loop {
             // Frames stay queued until the name first resolves.
-            if peer.addresses.is_empty() && !peer.look_up(lane) {
+            if peer.addresses.is_empty() && !peer.look_up(handle) {
                 std::thread::sleep(RETRY_EVERY);
-            } else if let Some(frame) = lane.next_frame(Duration::MAX) {
-                match peer.send(lane, &frame) {
-                    Ok(()) if lane.recover() => lane.reconnected(),
+            } else if let Some(frame) = handle.next_frame(Duration::MAX) {
+                match peer.send(handle, &frame) {
+                    Ok(()) if handle.recover() => handle.reconnected(),
                     Ok(()) => {}
-                    Err(error) => lane.fail(error.context(format!("cannot send to {}", lane.link))),
+                    Err(error) => {
+                        handle.fail(error.context(format!("cannot send to {}", handle.link)))
+                    }
                 }
             }
         }
@@ -49,28 +51,28 @@ struct Peer {
 }
 
 impl Peer {
-    fn look_up(&mut self, lane: &Lane) -> bool {
+    fn look_up(&mut self, handle: &LinkHandle) -> bool {
         let resolved = resolve(&self.target);
         self.lookup_at = Instant::now() + if resolved.is_ok() { LOOKUP_EVERY } else { RETRY_EVERY };
         match resolved {
             Ok(addresses) => self.addresses = addresses,
             // The last addresses may well still be right.
             Err(_) if !self.addresses.is_empty() => {}
-            Err(error) => lane.fail(error.into()),
+            Err(error) => handle.fail(error.into()),
         }
         !self.addresses.is_empty()
     }
 
-    fn send(&mut self, lane: &Lane, frame: &[u8]) -> Result<()> {
+    fn send(&mut self, handle: &LinkHandle, frame: &[u8]) -> Result<()> {
         if Instant::now() >= self.lookup_at {
-            self.look_up(lane);
-            self.choice += usize::from(lane.is_backed_off());
+            self.look_up(handle);
+            self.choice += usize::from(handle.is_backed_off());
         }
         let mut outcome = Err(anyhow!("no address"));
         for _ in 0..self.addresses.len() {
             let address = self.addresses[self.choice % self.addresses.len()];
             outcome =
-                self.socket(lane, address).and_then(|socket| Ok(socket.send_to(frame, address)?));
+                self.socket(handle, address).and_then(|socket| Ok(socket.send_to(frame, address)?));
             if outcome.is_ok() {
                 break;
             }
@@ -80,7 +82,7 @@ impl Peer {
     }
 
     /// A socket that is not connected, so that it survives a change of the box's own address.
-    fn socket(&mut self, lane: &Lane, peer: SocketAddr) -> Result<&UdpSocket> {
+    fn socket(&mut self, handle: &LinkHandle, peer: SocketAddr) -> Result<&UdpSocket> {
         let local: IpAddr = match (peer.is_ipv4(), peer.ip().is_loopback()) {
             (true, true) => Ipv4Addr::LOCALHOST.into(),
             (true, false) => Ipv4Addr::UNSPECIFIED.into(),
@@ -90,9 +92,9 @@ impl Peer {
         let known = self.sockets.iter().position(|(address, _)| *address == local);
         if known.is_none() {
             let socket = UdpSocket::bind((local, 0)).context("cannot open a socket")?;
-            if lane.link.ack {
+            if handle.link.ack {
                 let replies = socket.try_clone()?;
-                lane.spawn(move |lane| listen(lane, &replies))?;
+                handle.spawn(move |handle| listen(handle, &replies))?;
             }
             self.sockets.push((local, socket));
         }
@@ -101,11 +103,11 @@ impl Peer {
 }
 
 /// An acknowledgement proves itself by its check, whichever address it comes from.
-fn listen(lane: &Lane, socket: &UdpSocket) {
+fn listen(handle: &LinkHandle, socket: &UdpSocket) {
     let mut datagram = [0; MAX_FRAME];
     loop {
         match socket.recv(&mut datagram) {
-            Ok(len) => _ = lane.reply(&datagram[..len]),
+            Ok(len) => _ = handle.reply(&datagram[..len]),
             Err(_) => std::thread::sleep(Duration::from_millis(100)),
         }
     }

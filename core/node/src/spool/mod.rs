@@ -1,401 +1,312 @@
-//! The spool: frames on disk until a collector acknowledges them.
+//! The spool: frames in files until a collector acknowledges them.
 //!
-//! Files are only appended to and removed. Each belongs to one session and holds the catalog and
-//! keyframes that its frames need, so the oldest can go at any time.
+//! A [`Spool`] changes only its memory. All reading and writing is done by the [`Job`]s that it
+//! hands out, so that no link has to wait for a slow disk. `docs/delivery.md` specifies the files.
 
-mod aside;
+mod contents;
 mod dropped;
+mod error;
+mod event;
+mod eviction;
+mod file;
 mod format;
-mod head;
 mod identity;
+mod index;
+mod job;
+mod open;
+mod options;
+mod persistence;
+mod summary;
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind};
 
-use dropped::Dropped;
-use emberwire_core::SpoolId;
-use emberwire_core::delivery::{Ack, Ledger};
-use emberwire_host::{Disk, Error, Heap, append_frame};
-use emberwire_schema::pb::v1::Loss;
-pub(crate) use format::{Entry, Need};
-use format::{Header, Line, file_name};
-use head::Head;
+use contents::{Contents, ContextSet};
+pub(crate) use dropped::{Certainty, DropCause, LossReport};
+use dropped::{Dropped, Running};
+use emberwire_core::delivery::{Ack, Extensions};
+use emberwire_core::{Millis, SpoolId};
+use emberwire_delivery::{FrameMeta, Lane, SendRequest};
+pub use error::SpoolError;
+pub(crate) use event::SpoolEvent;
+use file::SpoolFile;
+use format::{Content, Line, file_name};
+pub(crate) use format::{Entry, boot_of};
+use identity::Identity;
 pub use identity::spooled_node;
+pub(crate) use job::Job;
+pub use options::SpoolOptions;
+use persistence::Persistence;
+pub(crate) use summary::CatalogCopy;
 
-/// A file is this share of the cap, within bounds. The oldest is held in memory.
-const FILES: u64 = 16;
-const FILE_SIZES: std::ops::RangeInclusive<u64> = 2048..=256 << 10;
-/// What a file takes on a disk beyond its bytes, at most. It also bounds the number of files.
-const BLOCK: u64 = 4096;
-/// Parts of keyframes that are kept for copying into the next file: plenty for 255 devices.
+/// The most parts of keyframes that are kept for copying into the next file. That is plenty for 255
+/// devices.
 const LIVE_CONTEXT: usize = 1024;
+/// The most files that stay in memory only because they were read lately.
+const CACHED_FILES: usize = 3;
 
-struct File {
-    first: u64,
-    bytes: u64,
-}
-
-pub(crate) struct Spool<D> {
-    disk: D,
-    header: Header,
-    limit: u64,
-    evicting: bool,
-    /// Oldest first. While `writing`, the last is this session's and takes new frames.
-    files: VecDeque<File>,
-    writing: bool,
-    pub head: Head,
-    acknowledged: Ledger<Heap>,
-    /// The floor that the last file has on record.
-    noted: u64,
-    /// The number after the last frame's.
-    next: u64,
-    /// This session's catalog and recent keyframes, and those of them that the last file has.
-    live_context: Vec<Entry>,
-    copied: Vec<Need>,
-    /// Files with frames that are not synced, and the number after each one's last.
-    unsynced: Vec<(u64, u64)>,
-    /// Evicted files stay until the record of their loss is synced. For these it is not yet made.
-    evicted: Vec<u64>,
-    /// And for these it is.
-    doomed: Vec<u64>,
-    /// Whether the start of a compile segment was evicted, which makes its rest useless.
-    beheaded: bool,
-    /// Whether the last write failed, and may have left half a line.
-    torn: bool,
+/// The frames of one node that no collector has acknowledged, in a directory of their own.
+pub struct Spool<D> {
+    identity: Identity,
+    options: SpoolOptions,
+    /// The oldest file comes first. While `is_writing`, the last takes the session's new frames.
+    files: VecDeque<SpoolFile>,
+    is_writing: bool,
+    /// Whether the last part of a record is yet to come.
+    is_in_record: bool,
+    /// No frame below this number is needed.
+    floor: u64,
+    /// The highest floor that the running session has announced.
+    announced_floor: u64,
+    /// The running session's catalog and recent keyframes.
+    live_context: ContextSet,
     dropped: Dropped,
+    /// Counts the requests for files, so that the cache knows which was used longest ago.
+    requests: u64,
+    disk: Persistence<D>,
+    events: VecDeque<SpoolEvent>,
 }
 
-impl<D: Disk> Spool<D> {
-    /// Opens the spool, or starts one, for a new session.
-    pub fn open(disk: D, node: &str, limit: u64, unix_seconds: i64) -> Result<Self, Error> {
-        let listed = disk.list().map_err(Error::during("list the spool"))?;
-        let as_file = |(name, bytes): (String, u64)| {
-            Some(File { first: format::first_number(&name)?, bytes })
-        };
-        let files: VecDeque<_> = listed.into_iter().filter_map(as_file).collect();
-        let firsts: Vec<_> = files.iter().map(|file| file.first).collect();
-        let mut spool = Self {
-            header: identity::recover(&disk, node, &firsts)?,
-            disk,
-            limit,
-            evicting: true,
-            files,
-            writing: false,
-            head: Head::default(),
-            acknowledged: Ledger::new(),
-            noted: 0,
-            next: 0,
-            live_context: Vec::new(),
-            copied: Vec::new(),
-            // A process that was killed leaves its files readable, but not safe.
-            unsynced: firsts.iter().map(|&first| (first, u64::MAX)).collect(),
-            evicted: Vec::new(),
-            doomed: Vec::new(),
-            beheaded: false,
-            torn: false,
-            dropped: Dropped::default(),
-        };
-        spool.start_session(unix_seconds)?;
-        spool.load_head();
-        spool.trim();
-        // If this fails, the next sync tries again and says why.
-        let _ = spool.sync();
-        Ok(spool)
+/// The answer to a request that needs a file which is not in memory.
+#[derive(Debug)]
+pub(crate) struct NotLoaded;
+
+/// Some of a spool's frames, and the number at which it goes on behind them.
+pub(crate) struct Listing<I> {
+    pub frames: I,
+    pub next: Option<u64>,
+}
+
+impl<D> Spool<D> {
+    pub(crate) fn node(&self) -> &str {
+        &self.identity.header.node
+    }
+
+    pub(crate) fn options(&self) -> SpoolOptions {
+        self.options
+    }
+
+    pub(crate) fn id(&self) -> SpoolId {
+        SpoolId { generation: self.identity.header.generation, boot: self.identity.header.boot }
+    }
+
+    /// The lowest number that the spool may hold.
+    pub(crate) fn floor(&self) -> u64 {
+        self.files.front().map_or(self.id().number(0), |file| file.summary.first).max(self.floor)
+    }
+
+    /// The running session's latest catalog, if it may be sent.
+    pub(crate) fn catalog(&self) -> Option<&Entry> {
+        self.live_context.catalog().filter(|catalog| catalog.number < self.visible_end())
+    }
+
+    pub(crate) fn poll_event(&mut self) -> Option<SpoolEvent> {
+        self.events.pop_front()
     }
 
     /// Moves on to the next boot number.
-    pub fn start_session(&mut self, unix_seconds: i64) -> Result<(), Error> {
-        identity::advance(&mut self.disk, &mut self.header, unix_seconds)?;
-        (self.writing, self.next) = (false, self.id().number(0));
-        self.live_context.clear();
+    pub(crate) fn start_session(&mut self, unix_seconds: i64) -> Result<(), SpoolError> {
+        self.identity.advance(unix_seconds)?;
+        self.finish_file();
+        (self.live_context, self.announced_floor) = (ContextSet::default(), 0);
+        self.disk.is_state_stale = true;
         Ok(())
     }
 
-    pub fn id(&self) -> SpoolId {
-        SpoolId { generation: self.header.generation, boot: self.header.boot }
+    /// Notes what the collectors offer, for the next start.
+    pub(crate) fn set_offer(&mut self, offer: Extensions) {
+        self.disk.is_state_stale |= self.identity.offer.replace(offer) != Some(offer);
     }
 
-    /// This session's latest catalog.
-    pub fn catalog(&self) -> Option<&Entry> {
-        self.live_context.iter().find(|entry| entry.need == Need::Catalog)
-    }
-
-    /// The lowest number that may still be sent.
-    pub fn floor(&self) -> u64 {
-        self.head.entries().next().map_or(self.next, Entry::number)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.head.entries().next().is_none()
-    }
-
-    /// Whether a sync would make anything safer.
-    pub fn is_at_risk(&self) -> bool {
-        !self.doomed.is_empty() || self.unsynced.iter().any(|&(_, end)| end > self.floor())
-    }
-
-    /// Whether the compile log has to start a new segment before its fragments are of use again.
-    pub fn is_beheaded(&self) -> bool {
-        self.beheaded && self.files.len() <= 1
-    }
-
-    /// What has to be reported before the next sync. `under_way` says whether a link has a frame.
-    pub fn take_losses(&mut self, under_way: impl Fn(u64) -> bool) -> Vec<Loss> {
-        let under_way = |number| self.evicting && under_way(number);
-        // A record for each frame as its time runs out would itself fill the spool.
-        if self.evicted.is_empty() && self.dropped.last().is_some_and(under_way) {
-            return Vec::new();
+    /// Adds a new frame of the running session.
+    pub(crate) fn push(&mut self, entry: Entry) {
+        // The parts of a record stay in one file, so that they are kept or dropped together.
+        let is_full = self.files.back().is_some_and(|file| file.size >= self.options.file_size());
+        if is_full && !self.is_in_record {
+            self.finish_file();
         }
-        self.doomed.append(&mut self.evicted);
-        self.dropped.take_losses(under_way)
-    }
-
-    /// Whether evicted files wait for a sync, and keep the spool over its cap.
-    pub fn is_overdue(&self) -> bool {
-        !self.doomed.is_empty()
-    }
-
-    /// The floor to tell a collector. Below it, its acknowledgements no longer say what it stored.
-    pub fn settled_floor(&self) -> u64 {
-        self.dropped.first().unwrap_or(u64::MAX).min(self.floor())
-    }
-
-    /// Lets a closing session's last frames exceed the cap, since no loss record could follow them.
-    pub fn stop_evicting(&mut self) {
-        self.evicting = false;
-    }
-
-    /// Notes that a number was used for a frame that is not kept.
-    pub fn skip(&mut self, counter: u32) {
-        self.next = self.id().number(counter) + 1;
-    }
-
-    /// Writes a frame, without syncing. If that fails, the frame is not spooled.
-    pub fn push(&mut self, entry: Entry) -> Result<(), Error> {
-        self.skip(entry.counter);
-        head::remember(&mut self.live_context, &entry);
-        if self.live_context.len() > LIVE_CONTEXT {
-            self.live_context.remove(usize::from(self.live_context[0].need == Need::Catalog));
+        if entry.content == Content::Record {
+            self.is_in_record = entry.records == 0;
         }
-        let mut written = self.write(&entry);
-        if written.as_ref().is_err_and(|error| error.kind() == ErrorKind::StorageFull)
-            && self.files.len() > 1
-        {
-            self.evict();
-            self.doomed.append(&mut self.evicted);
-            self.remove_doomed();
-            written = self.write(&entry);
+        if !std::mem::replace(&mut self.is_writing, true) {
+            let mut file = SpoolFile::new(entry.number);
+            file.append(Line::Header { header: self.identity.header.clone(), offer: None });
+            self.files.push_back(file);
+            self.disk.is_index_stale = true;
         }
-        if written.is_ok() && self.files.len() == 1 {
-            if is_orphan(&entry, &mut self.beheaded, &mut self.dropped) {
-                self.note_beheaded();
-            } else {
-                self.head.push(entry);
+        let file = self.files.back_mut().expect("a file is being written");
+        for context in self.live_context.needed_by(&entry) {
+            if !file.contents.as_ref().is_some_and(|it| it.context.contains(context.content)) {
+                file.append(Line::Context(context.clone()));
             }
         }
-        self.trim();
-        written.map_err(Error::during("write to the spool"))
+        self.live_context.remember(&entry);
+        self.live_context.truncate(LIVE_CONTEXT);
+        file.append(Line::Frame(entry));
     }
 
-    pub fn handle_ack(&mut self, ack: &Ack<'_>) {
-        self.dropped.handle_ack(ack);
-        // Nothing can have been stored that was not yet made.
-        for range in ack
-            .ranges()
-            .map(|range| range.start..range.end.min(self.next))
-            .filter(|range| !range.is_empty())
-        {
-            self.acknowledged.enter_range(range);
-        }
-        let mut ranges = ack.ranges().peekable();
-        self.head.discard(|entry| {
-            while ranges.next_if(|range| range.end <= entry.number()).is_some() {}
-            ranges.peek().is_some_and(|range| range.contains(&entry.number()))
-        });
-        self.trim();
-        // Holes that will never be filled must not use up the ledger's ranges.
-        self.acknowledged.raise_floor(self.floor());
-    }
-
-    /// Makes every unacknowledged frame survive a power cut.
-    pub fn sync(&mut self) -> Result<(), Error> {
-        let floor = self.floor();
-        if self.writing
-            && self.files.len() == 1
-            && floor > std::mem::replace(&mut self.noted, floor)
-        {
-            // Without the note, a restart only sends some frames twice.
-            let _ = self.append(&[Line::Acknowledged(floor)]);
-        }
-        while let Some(&(first, end)) = self.unsynced.last() {
-            if end > floor && self.files.iter().any(|file| file.first == first) {
-                self.disk.sync(&file_name(first)).map_err(Error::during("sync the spool"))?;
-            }
-            self.unsynced.pop();
-        }
-        self.remove_doomed();
-        Ok(())
-    }
-
-    /// Moves the oldest file's unacknowledged frames to a capture, where a person can still read
-    /// them, and goes on with the next file. Returns the capture's name, and the records in it.
-    pub fn set_aside(&mut self) -> Result<(String, u64), Error> {
-        let (first, mut capture, mut records) = (self.floor(), Vec::new(), 0u64);
-        for entry in self.head.all_context().chain(self.head.entries()) {
-            append_frame(&mut capture, &entry.bytes);
-        }
-        self.head.entries().for_each(|entry| records = records.saturating_add(entry.records));
-        let name = aside::save(&mut self.disk, first, &capture, self.limit)
-            .map_err(Error::during("set refused frames aside"))?;
-        self.beheaded |= self.head.entries().any(|entry| entry.need.is_bulk());
-        self.head = Head::default();
-        self.trim();
-        Ok((name, records))
-    }
-
-    /// Syncs what is left, or removes the last file if nothing is.
-    pub fn close(&mut self) -> Result<(), Error> {
-        if self.is_empty() {
-            self.writing = false;
-            self.trim();
-        }
-        self.sync()
-    }
-
-    fn write(&mut self, entry: &Entry) -> io::Result<()> {
-        let full = (self.limit / FILES).clamp(*FILE_SIZES.start(), *FILE_SIZES.end());
-        if !self.writing || self.files.back().is_none_or(|file| file.bytes >= full) {
-            self.files.push_back(File { first: entry.number(), bytes: 0 });
-            self.writing = true;
-            self.copied.clear();
-            self.trim();
-        }
-        let is_needed = |known: &&Entry| match entry.need {
-            _ if self.copied.contains(&known.need) || known.need == entry.need => false,
-            Need::Samples { epoch } if known.need.is_keyframe_of(epoch) => true,
-            _ => known.need == Need::Catalog,
+    /// Lists the frames for a lane from `from` on, as far as one file goes.
+    pub(crate) fn list(
+        &mut self,
+        lane: Lane,
+        from: u64,
+    ) -> Result<Listing<impl Iterator<Item = FrameMeta>>, NotLoaded> {
+        let is_worth_reading = |&at: &usize| {
+            let summary = &self.files[at].summary;
+            let is_known = summary.is_complete || self.files[at].contents.is_some();
+            !is_known || summary.end > from && summary.has_frames_for(lane)
         };
-        let context: Vec<_> = self.live_context.iter().filter(is_needed).cloned().collect();
-        let header = self.copied.is_empty().then(|| Line::header(&self.header));
-        let lines: Vec<_> = header
-            .into_iter()
-            .chain(context.iter().map(Line::Context))
-            .chain([Line::Frame(entry)])
-            .collect();
-        self.append(&lines)?;
-
-        for known in context.iter().chain([entry]) {
-            if matches!(known.need, Need::Catalog | Need::Keyframe { .. })
-                && !self.copied.contains(&known.need)
-            {
-                self.copied.push(known.need);
+        let found = (self.place_of(from)..self.files.len()).find(is_worth_reading);
+        let visible_end = self.visible_end();
+        let first_of =
+            |at: usize| Some(self.files.get(at)?.summary.first).filter(|&it| it < visible_end);
+        let (contents, next) = match found.map(|at| (at, first_of(at))) {
+            Some((at, Some(first))) if first <= from => {
+                let next = first_of(at + 1);
+                (Some(self.contents(at)?), next)
             }
-        }
-        if self.files.len() == 1 {
-            context.iter().for_each(|known| self.head.add_context(known));
-        }
-        let first = self.files.back().map_or(0, |file| file.first);
-        self.unsynced.retain(|&(other, _)| other != first);
-        self.unsynced.push((first, self.next));
-        Ok(())
-    }
-
-    fn append(&mut self, lines: &[Line<&Entry>]) -> io::Result<()> {
-        let Some(file) = self.files.back_mut() else { return Ok(()) };
-        let mut bytes = if self.torn { vec![0] } else { Vec::new() };
-        lines.iter().for_each(|line| line.append_to(&mut bytes));
-        let written = self.disk.append(&file_name(file.first), &bytes);
-        self.torn = written.is_err();
-        file.bytes += if self.torn { 0 } else { bytes.len() as u64 };
-        written
-    }
-
-    /// Removes the files that are done with, and evicts the oldest while the spool is over its cap.
-    fn trim(&mut self) {
-        while self.files.len() > usize::from(self.writing) {
-            let size: u64 = self.files.iter().map(|file| file.bytes.max(BLOCK)).sum();
-            if self.is_empty() {
-                // A file that cannot be removed comes back at the next start, as duplicates.
-                self.files.pop_front().map(|file| self.disk.remove(&file_name(file.first)));
-                self.load_head();
-            } else if size > self.limit && self.evicting {
-                self.evict();
-            } else {
-                break;
-            }
-        }
-    }
-
-    fn evict(&mut self) {
-        for entry in self.head.entries() {
-            self.dropped.add(entry);
-            self.beheaded |= matches!(entry.need, Need::Fragment { .. });
-        }
-        self.evicted.extend(self.files.pop_front().map(|file| file.first));
-        self.load_head();
-    }
-
-    /// Without the note, a restart only counts a few compile entries twice.
-    fn note_beheaded(&mut self) {
-        let Some(file) = self.files.front_mut() else { return };
-        let mut bytes = vec![0];
-        Line::<Entry>::Beheaded.append_to(&mut bytes);
-        match self.disk.append(&file_name(file.first), &bytes) {
-            Ok(()) => file.bytes += bytes.len() as u64,
-            Err(_) => self.torn = true,
-        }
-    }
-
-    fn remove_doomed(&mut self) {
-        for first in self.doomed.drain(..) {
-            let _ = self.disk.remove(&file_name(first));
-        }
-    }
-
-    fn load_head(&mut self) {
-        self.head = Head::default();
-        let Some(file) = self.files.front().filter(|file| file.bytes > 0) else { return };
-        let boot = (file.first >> 32) as u32;
-        // A file overshoots its size by one write. More than that is not ours.
-        let read = self.disk.read(&file_name(file.first), 0, 2 * *FILE_SIZES.end() as usize);
-        let parsed = read.ok().and_then(|mut bytes| format::parse(&mut bytes).ok());
-        let (mut lines, damaged) = parsed.unwrap_or((Vec::new(), 1));
-        let mut least = file.first;
-        lines.retain(|line| match line {
-            Line::Frame(entry) if entry.boot != boot || entry.number() < least => false,
-            Line::Frame(entry) => {
-                least = entry.number().saturating_add(1);
-                true
-            }
-            Line::Acknowledged(floor) => *floor <= self.next,
-            _ => true,
-        });
-        self.dropped.damaged += damaged;
-        let is_counted = lines.iter().any(|line| matches!(line, Line::Beheaded));
-        self.head = Head::new(lines, &mut self.acknowledged);
-        if self.beheaded && !is_counted {
-            self.note_beheaded();
-        }
-        self.beheaded |= is_counted;
-        let dropped = if is_counted { &mut Dropped::default() } else { &mut self.dropped };
-        self.head.discard(|entry| is_orphan(entry, &mut self.beheaded, dropped));
-
-        // Frames whose catalog or keyframe was damaged could never be checked, and so never acknowledged.
-        let has = |epoch| self.head.context(epoch).next().is_some();
-        let is_stranded = |entry: &&Entry| {
-            !has(None) || matches!(entry.need, Need::Samples { epoch } if !has(Some(epoch)))
+            // The lane may skip ahead at once, so that the floor rises even if that file is unreadable.
+            Some((_, first)) => (None, first),
+            None => (None, None),
         };
-        let stranded: Vec<_> = self.head.entries().filter(is_stranded).map(Entry::number).collect();
-        self.head.discard(|entry| stranded.binary_search(&entry.number()).is_ok());
+        let entries = contents.into_iter().flat_map(move |contents| contents.starting_at(from));
+        let frames = entries.take_while(move |entry| entry.number < visible_end).map(Entry::meta);
+        Ok(Listing { frames, next })
     }
-}
 
-/// Whether this is the rest of a compile segment whose start was evicted. If so, it is counted.
-fn is_orphan(entry: &Entry, beheaded: &mut bool, dropped: &mut Dropped) -> bool {
-    *beheaded &= entry.need != Need::Fragment { starts_segment: true };
-    let orphan = *beheaded && entry.need.is_bulk();
-    if orphan {
-        dropped.add(entry);
+    /// The frames that a request asks for, or `None` if the spool no longer has the frame.
+    pub(crate) fn read(&mut self, request: &SendRequest) -> Result<Option<Vec<Entry>>, NotLoaded> {
+        let at = self.place_of(request.number);
+        if !self.files.get(at).is_some_and(|file| file.numbers().contains(&request.number)) {
+            return Ok(None);
+        }
+        let mut frames = self.contents(at)?.requested(request);
+        frames.iter_mut().for_each(|frames| frames.retain(|it| it.number < self.visible_end()));
+        for context in frames.iter().flatten().filter(|entry| entry.number != request.number) {
+            self.dropped.note_resent(context.number);
+        }
+        Ok(frames)
     }
-    orphan
+
+    /// Lets the frames below `floor` go.
+    pub(crate) fn release(&mut self, floor: u64) {
+        if floor <= self.floor {
+            return;
+        }
+        self.floor = floor;
+        while let Some(file) = self.files.front()
+            && self.files.len() > usize::from(self.is_writing)
+            && self.end_of(0).is_some_and(|end| end <= floor)
+        {
+            self.disk.remove_after_index(file_name(file.summary.first));
+            self.files.pop_front();
+        }
+        if let Some(contents) = self.files.front_mut().and_then(|file| file.contents.as_mut()) {
+            contents.release_below(floor);
+        }
+    }
+
+    /// How many whole files have frames from `number` on.
+    pub(crate) fn files_from(&self, number: u64) -> usize {
+        (self.files.len() - self.place_of(number)).saturating_sub(self.is_writing.into())
+    }
+
+    /// The highest floor that may be announced while a collector is yet to be asked about dropped
+    /// frames.
+    pub(crate) fn floor_limit(&self) -> Option<u64> {
+        self.dropped.floor_limit(self.id().boot)
+    }
+
+    /// Notes that the running session has announced this floor.
+    pub(crate) fn note_announced(&mut self, floor: u64) {
+        self.announced_floor = self.announced_floor.max(floor);
+    }
+
+    /// The highest number of a dropped frame that a collector has yet to be asked about.
+    pub(crate) fn last_dropped(&self) -> Option<u64> {
+        self.dropped.last()
+    }
+
+    /// When a collector can be asked about dropped frames, if there are any.
+    pub(crate) fn ask_at(&self) -> Option<Millis> {
+        self.dropped.ask_at()
+    }
+
+    /// The catalogs that make a collector answer about the sessions of dropped frames.
+    pub(crate) fn questions(&mut self, now: Millis) -> Vec<CatalogCopy> {
+        self.dropped.questions(now)
+    }
+
+    /// Counts the dropped frames that `ack` shows to be lost. It says what a collector had at `as_of`.
+    pub(crate) fn count_losses(&mut self, ack: &Ack<'_>, as_of: Option<Millis>) {
+        if !self.dropped.is_empty() {
+            let running = Running { boot: self.id().boot, floor: self.announced_floor };
+            let (reports, has_changed) = self.dropped.handle_ack(ack, as_of, running);
+            self.disk.is_index_stale |=
+                has_changed && (!reports.is_empty() || self.dropped.is_empty());
+            self.disk.reports.extend(reports);
+        }
+    }
+
+    /// Notes that a collector is answering, so that the losses of a full disk can be reported.
+    pub(crate) fn report_marked_losses(&mut self) {
+        self.disk.report_marks();
+    }
+
+    /// Counts dropped frames as soon as a collector has answered, because the run is ending.
+    pub(crate) fn hurry(&mut self) {
+        self.dropped.hurry();
+    }
+
+    /// Whether any loss is yet to be counted or reported.
+    pub(crate) fn has_unreported_losses(&self) -> bool {
+        !self.dropped.is_empty() || self.disk.has_unreported_losses()
+    }
+
+    /// No frame from this number on may be sent, because it is not yet committed.
+    fn visible_end(&self) -> u64 {
+        self.disk.committed_end.unwrap_or(u64::MAX)
+    }
+
+    /// Takes no more frames into the last file.
+    fn finish_file(&mut self) {
+        if let Some(file) = self.files.back_mut().filter(|_| self.is_writing) {
+            file.summary.is_complete = true;
+            (self.is_writing, self.disk.is_index_stale) = (false, true);
+        }
+    }
+
+    /// The place of the file that would hold `number`, or of the first if all are later.
+    fn place_of(&self, number: u64) -> usize {
+        self.files.partition_point(|file| file.summary.first <= number).saturating_sub(1)
+    }
+
+    /// A number that no frame of a file reaches, if one is known.
+    fn end_of(&self, at: usize) -> Option<u64> {
+        let summary = &self.files.get(at)?.summary;
+        let next = self.files.get(at + 1).map_or(self.id().number(0), |file| file.summary.first);
+        Some(if summary.is_complete { summary.end } else { next.max(summary.end) })
+    }
+
+    /// A file's frames. If they are not in memory, the next job reads them.
+    fn contents(&mut self, at: usize) -> Result<&Contents, NotLoaded> {
+        self.requests += 1;
+        let file = &mut self.files[at];
+        (file.last_used, file.is_wanted) = (self.requests, file.contents.is_none());
+        file.contents.as_ref().ok_or(NotLoaded)
+    }
+
+    /// Forgets the frames of files that are safe on the disk, but for those used last.
+    fn trim_cache(&mut self) {
+        let closed = self.files.len() - usize::from(self.is_writing);
+        let is_cached = |file: &&mut SpoolFile| {
+            file.contents.is_some() && !file.needs_rewrite && !file.is_at_risk(self.floor)
+        };
+        let mut cached: Vec<_> = self.files.range_mut(..closed).filter(is_cached).collect();
+        cached.sort_by_key(|file| std::cmp::Reverse(file.last_used));
+        for (rank, file) in cached.into_iter().enumerate() {
+            if rank >= CACHED_FILES || file.last_used == 0 {
+                file.contents = None;
+            }
+        }
+    }
 }

@@ -3,44 +3,32 @@
 //! An [`Uplink`] touches no socket and reads no clock. Its caller gives it records and replies, and
 //! asks it for each link's next frame. Every link carries the same frames, so a frame is sealed
 //! once, and a collector that hears two links sees plain duplicates.
+//!
+//! A spool's disk is used within the calls that need it, unless the caller
+//! [takes that work over](Uplink::use_disk_thread).
 
-mod backlog;
+mod links;
+mod loss;
 mod node;
 mod queue;
+mod spooling;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
+use emberwire_core::delivery::Extensions;
 use emberwire_core::{Anchor, Millis};
+use emberwire_delivery::Lane;
+pub use emberwire_delivery::Release;
 use emberwire_host::{Disk, EncodeOptions, Error, Link};
 use emberwire_schema::{Body, UnixMillis};
+use links::Links;
 use node::Node;
-use queue::{Priority, Queue, Waiting};
+pub use queue::NodeId;
+use spooling::Spooling;
 
-pub use crate::spool::spooled_node;
-
-/// Most warnings that wait to be taken.
-const MAX_WARNINGS: usize = 16;
-
-/// How a node's spool is kept.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct SpoolOptions {
-    /// Most bytes on disk. Beyond that the oldest frames go, and a loss record says so.
-    pub limit: u64,
-    /// Most milliseconds for which an unacknowledged frame stays unsynced.
-    pub sync_every: u32,
-}
-
-impl Default for SpoolOptions {
-    fn default() -> Self {
-        Self { limit: 64 << 20, sync_every: 10_000 }
-    }
-}
-
-/// One of an [`Uplink`]'s nodes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct NodeId(usize);
+pub use crate::notice::{SpoolNotice, UplinkNotice};
+use crate::spool::{Job, NotLoaded};
+pub use crate::spool::{Spool, SpoolError, SpoolOptions, spooled_node};
 
 /// What a link should do next.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,38 +39,19 @@ pub enum Transmit {
     Wait(Option<Millis>),
 }
 
-/// What all nodes share.
-struct Links {
-    queues: Vec<Queue>,
-    warnings: Vec<String>,
-    /// The link on which the floor that is being encoded goes out.
-    floor_link: usize,
-    /// Whether a queue dropped part of a compile log.
-    broke_segment: bool,
+/// Reading and writing that a spool needs done. It holds the spool's disk until it is
+/// [handed back](Uplink::finish_disk_job).
+#[derive(Debug)]
+#[must_use]
+pub struct DiskJob<D> {
+    node: NodeId,
+    job: Job<D>,
 }
 
-impl Links {
-    fn push(&mut self, link: usize, priority: Priority, frame: Waiting) {
-        let unspooled = frame.ticket.is_none();
-        self.broke_segment |=
-            self.queues[link].push(priority, frame) && priority == Priority::Bulk && unspooled;
-    }
-
-    /// The spool numbers of a node's frames that wait for any link.
-    fn queued_numbers(&self, node: usize) -> HashSet<u64> {
-        let tickets = self.queues.iter().flat_map(Queue::tickets);
-        tickets.filter(|&(owner, _)| owner == node).map(|(_, number)| number).collect()
-    }
-
-    fn warn(&mut self, warning: String) {
-        if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
-        }
-    }
-
-    /// Turns a failure into a warning, since nothing may stop the stream.
-    fn check(&mut self, result: Result<(), Error>) -> bool {
-        result.map_err(|error| self.warn(error.to_string())).is_ok()
+impl<D: Disk> DiskJob<D> {
+    /// Does the work, which may take as long as the disk likes.
+    pub fn run(&mut self) {
+        self.job.run();
     }
 }
 
@@ -92,16 +61,16 @@ impl Links {
 pub struct Uplink<D> {
     links: Links,
     nodes: Vec<Node<D>>,
+    /// The node whose turn it is to send, when several have frames in one lane.
+    turn: usize,
+    /// The latest time that any call has given.
+    now: Millis,
 }
 
 impl<D: Disk> Uplink<D> {
     /// An uplink without nodes.
     pub fn new(links: &[Link]) -> Self {
-        let queues = links.iter().map(Queue::new).collect();
-        Self {
-            links: Links { queues, warnings: Vec::new(), floor_link: 0, broke_segment: false },
-            nodes: Vec::new(),
-        }
+        Self { links: Links::new(links), nodes: Vec::new(), turn: 0, now: Millis(i64::MIN) }
     }
 
     /// Starts a session for a node. What its spool still holds will be sent again.
@@ -112,9 +81,31 @@ impl<D: Disk> Uplink<D> {
         spool: Option<(D, SpoolOptions)>,
         wall: UnixMillis,
     ) -> Result<NodeId, Error> {
-        let index = self.nodes.len();
-        self.nodes.push(Node::new((index, name), options, spool, self.links.queues.len(), wall)?);
-        Ok(NodeId(index))
+        let Some((disk, spool_options)) = spool else { return self.push_node(name, options, None) };
+        Self::check_node(name, options)?;
+        self.add_spooled_node(Spool::open(disk, name, spool_options, wall)?, options)
+    }
+
+    /// Checks that a node of this name could send with these options. Do so before opening its
+    /// [`Spool`], so that a name or key that is refused leaves no mark there.
+    pub fn check_node(name: &str, options: &EncodeOptions) -> Result<(), Error> {
+        node::new_encoder(name, options, None).map(drop)
+    }
+
+    /// Like [`add_node`](Self::add_node), for the node of a spool that is open already.
+    pub fn add_spooled_node(
+        &mut self,
+        spool: Spool<D>,
+        options: &EncodeOptions,
+    ) -> Result<NodeId, Error> {
+        let name = spool.node().to_owned();
+        self.push_node(&name, options, Some(Spooling::new(spool, self.links.channels())))
+    }
+
+    /// Treats what a spooled node writes from now on as backlog, and not as live data. This is for
+    /// records that are read from a file as fast as [`is_crowded`](Self::is_crowded) allows.
+    pub fn send_as_backlog(&mut self, node: NodeId) {
+        self.nodes[node.0].spooling.iter_mut().for_each(|spooling| spooling.is_backlog = true);
     }
 
     /// Sets a node's wall clock.
@@ -124,7 +115,72 @@ impl<D: Disk> Uplink<D> {
 
     /// Encodes a record about time `at`. An alert also sends the node's unfinished batches.
     pub fn write(&mut self, node: NodeId, now: Millis, at: Millis, body: &Body) {
-        self.nodes[node.0].write(&mut self.links, now, at, body);
+        self.write_needing(node, now, at, body, Extensions::NONE);
+    }
+
+    /// The extensions that a node may use: those that the collector of every link offers now.
+    pub fn offer(&self, node: NodeId) -> Extensions {
+        let all_answer = self.links.channels() == self.links.queues.len();
+        let spooling = self.nodes[node.0].spooling.as_ref().filter(|_| all_answer);
+        spooling.map_or(Extensions::NONE, |spooling| spooling.engine.offer())
+    }
+
+    /// Like [`write`](Self::write), for a control record that only a collector with these extensions
+    /// can read. It stays in the spool until such a collector has acknowledged it.
+    ///
+    /// Returns `false` and writes nothing if the extensions are not [offered](Self::offer), or if
+    /// the record is an alert: every collector must be able to read those.
+    #[must_use]
+    pub fn write_extended(
+        &mut self,
+        node: NodeId,
+        now: Millis,
+        at: Millis,
+        body: &Body,
+        needs: Extensions,
+    ) -> bool {
+        let is_allowed = self.offer(node).contains(needs) && !node::is_alert(body);
+        if is_allowed {
+            self.write_needing(node, now, at, body, needs);
+        }
+        is_allowed
+    }
+
+    /// Writes a spooled node's records together with the state of their source, as one step.
+    ///
+    /// `write` writes the records. No frame of them is sent before they and `checkpoint` are on the
+    /// disk, and after a crash the spool has either both or neither. So a source that resumes from
+    /// [`Spool::checkpoint`] neither skips nor repeats a record. From the first call on, write all
+    /// of the node's records in this way.
+    pub fn commit(
+        &mut self,
+        node: NodeId,
+        now: Millis,
+        checkpoint: Vec<u8>,
+        write: impl FnOnce(&mut Self),
+    ) {
+        if let Some(spooling) = &mut self.nodes[node.0].spooling {
+            spooling.spool.require_commits(spooling.end);
+        }
+        // A job that ran in between would commit some of the records with the old checkpoint.
+        let had_disk_thread = std::mem::replace(&mut self.links.has_disk_thread, true);
+        write(self);
+        self.links.has_disk_thread = had_disk_thread;
+        self.nodes[node.0].flush(&mut self.links, now);
+        self.set_checkpoint(node, now, checkpoint);
+    }
+
+    /// Saves the state of a node's source with the spool's next sync, and holds back no frame for it.
+    pub fn set_checkpoint(&mut self, node: NodeId, now: Millis, checkpoint: Vec<u8>) {
+        if let Some(spooling) = &mut self.nodes[node.0].spooling {
+            spooling.spool.set_checkpoint(checkpoint);
+        }
+        self.upkeep(node, now);
+    }
+
+    /// The newest checkpoint of a node that has reached the disk, or nothing.
+    pub fn checkpoint(&self, node: NodeId) -> &[u8] {
+        self.nodes[node.0].spooling.as_ref().map_or(&[], |spooling| spooling.spool.checkpoint())
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is due.
@@ -134,125 +190,203 @@ impl<D: Disk> Uplink<D> {
 
     /// Encodes what has waited long enough, and syncs the spools that are due.
     pub fn handle_timeout(&mut self, now: Millis) {
-        self.nodes.iter_mut().for_each(|node| node.handle_timeout(&mut self.links, now));
+        for index in 0..self.nodes.len() {
+            if self.nodes[index].deadline().is_some_and(|due| due <= now) {
+                self.nodes[index].handle_timeout(&mut self.links, now);
+                self.upkeep(NodeId(index), now);
+            }
+        }
     }
 
     /// Notes that a link has opened or come back, so that its listener can join at once.
     pub fn handle_connect(&mut self, now: Millis) {
-        self.nodes.iter_mut().for_each(|node| node.greet(&mut self.links, now));
+        for index in 0..self.nodes.len() {
+            self.nodes[index].handle_connect(&mut self.links, now);
+            self.upkeep(NodeId(index), now);
+        }
     }
 
     /// Takes a frame that came back on a link. Returns whether it was an acknowledgement.
     pub fn handle_reply(&mut self, link: usize, frame: &[u8], now: Millis) -> bool {
-        self.nodes.iter_mut().any(|node| {
-            let (Some(ack), Some(spooling)) =
+        for (index, node) in self.nodes.iter_mut().enumerate() {
+            if let (Some(ack), Some(spooling)) =
                 (node.encoder.sender().read_ack(frame), &mut node.spooling)
-            else {
-                return false;
-            };
-            spooling.spool.handle_ack(&ack);
-            spooling.backlogs[link].window.handle_ack(&ack, now);
-            if ack.floor() < spooling.spool.settled_floor() {
-                node.announce_floor(&mut self.links, link, now);
+            {
+                spooling.handle_ack(&mut self.links.queues[link], &ack, now);
+                self.upkeep(NodeId(index), now);
+                return true;
             }
-            // The next file may have been read, and found damaged.
-            node.tend(&mut self.links, now);
-            true
-        })
+        }
+        false
     }
 
     /// A link's next frame: alerts, then live data, then compile logs, then the backlog.
     pub fn poll_transmit(&mut self, link: usize, now: Millis) -> Transmit {
-        if let Some(free) = self.links.queues[link].blocked_until(now) {
-            return Transmit::Wait(Some(free));
+        if let Some(ready) = self.links.queues[link].blocked_until(now) {
+            return Transmit::Wait(Some(ready));
         }
-        if self.links.queues[link].frames() == 0 && self.links.queues[link].acknowledged {
-            (0..self.nodes.len()).for_each(|node| self.resend(node, link, now));
+        for index in 0..self.nodes.len() {
+            self.nodes[index].handle_signals(&mut self.links, link, now);
+            self.upkeep_if_changed(NodeId(index), now);
         }
-        let queue = &mut self.links.queues[link];
-        let Some(Waiting { bytes, ticket }) = queue.pop() else {
-            let spooling = self.nodes.iter().filter_map(|node| node.spooling.as_ref());
-            return Transmit::Wait(
-                spooling.filter_map(|spooling| spooling.backlogs[link].deadline()).min(),
-            );
-        };
-        queue.spend(bytes.len(), now);
-        if let Some((node, number)) = ticket
-            && let Some(spooling) = &mut self.nodes[node].spooling
-        {
-            spooling.backlogs[link].window.sent(number, now);
+        for lane in Lane::ALL {
+            if let Some(frame) = self.next_frame(link, lane, now) {
+                return Transmit::Frame(frame);
+            }
         }
-        Transmit::Frame(bytes)
+        let queue = &self.links.queues[link];
+        let deadlines =
+            self.spoolings().filter_map(|it| it.engine.deadline(queue.channel?, &queue.path, now));
+        Transmit::Wait(deadlines.min())
     }
 
-    /// Frames that wait for a link.
+    /// How many frames wait for a link, apart from spooled compile logs and backlog.
     pub fn queued(&self, link: usize) -> usize {
-        self.links.queues[link].frames()
+        let queue = &self.links.queues[link];
+        let spooled = self.spoolings().filter_map(|it| Some(it.engine.waiting(queue.channel?)));
+        queue.frames() + spooled.sum::<usize>()
     }
 
     /// Whether so much waits for a link that a source which can wait should.
     pub fn is_crowded(&self, link: usize) -> bool {
-        self.links.queues[link].is_crowded()
+        let queue = &self.links.queues[link];
+        let is_behind = |channel| self.spoolings().any(|it| it.is_crowded(channel, self.now));
+        queue.is_crowded() || queue.channel.is_some_and(is_behind)
     }
 
-    /// Frames that a link's queue had no room for, since this was last asked.
+    /// How many frames a link's queue had no room for, since this was last asked.
     pub fn take_dropped(&mut self, link: usize) -> u64 {
         std::mem::take(&mut self.links.queues[link].dropped)
     }
 
     /// Whether a link's acknowledgements have stopped.
     pub fn is_backed_off(&self, link: usize) -> bool {
-        self.spoolings().any(|spooling| spooling.backlogs[link].window.is_backed_off())
+        let channel = self.links.queues[link].channel;
+        channel.is_some_and(|channel| self.spoolings().any(|it| it.engine.is_down(channel)))
     }
 
-    /// Whether every spooled frame was acknowledged.
+    /// Whether every spooled frame was acknowledged, and every loss of the spools reported.
     pub fn is_acknowledged(&self) -> bool {
-        self.spoolings().all(|spooling| spooling.spool.is_empty())
+        self.spoolings().all(Spooling::is_acknowledged)
     }
 
-    /// What went wrong since this was last asked, for a person to read.
+    /// What the operator should hear of, since this was last asked.
+    pub fn take_notices(&mut self) -> Vec<UplinkNotice> {
+        std::mem::take(&mut self.links.notices)
+    }
+
+    /// Like [`take_notices`](Self::take_notices), but in words.
     pub fn take_warnings(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.links.warnings)
+        self.take_notices().iter().map(UplinkNotice::to_string).collect()
+    }
+
+    /// Leaves the spools' reading and writing to the caller, so that no other call waits for a disk.
+    ///
+    /// After each call to the uplink, take every job with [`poll_disk_job`](Self::poll_disk_job),
+    /// run it on a thread of its own, and hand it back.
+    pub fn use_disk_thread(&mut self) {
+        self.links.has_disk_thread = true;
+    }
+
+    /// The next job for a disk. A spool has at most one job out at a time.
+    pub fn poll_disk_job(&mut self, now: Millis) -> Option<DiskJob<D>> {
+        self.nodes.iter_mut().enumerate().find_map(|(index, node)| {
+            Some(DiskJob { node: NodeId(index), job: node.spooling.as_mut()?.spool.take_job(now)? })
+        })
+    }
+
+    /// Takes a job back, and first runs it if the caller has not. Poll the links afterwards.
+    pub fn finish_disk_job(&mut self, mut done: DiskJob<D>, now: Millis) {
+        done.run();
+        if let Some(spooling) = &mut self.nodes[done.node.0].spooling {
+            spooling.spool.finish_job(done.job, now);
+        }
+        self.upkeep(done.node, now);
+    }
+
+    /// Whether any job has been taken and not handed back.
+    pub fn is_disk_busy(&self) -> bool {
+        self.spoolings().any(|spooling| spooling.spool.is_job_running())
     }
 
     /// Ends every session, and syncs the spools. Go on polling the links afterwards.
     pub fn close(&mut self, now: Millis) {
-        self.nodes.iter_mut().for_each(|node| node.close(&mut self.links, now));
+        for index in 0..self.nodes.len() {
+            self.nodes[index].close(&mut self.links, now);
+            self.upkeep(NodeId(index), now);
+        }
     }
 
-    /// Leaves each spool with only what was not acknowledged, synced.
+    /// Leaves each spool with only what was not acknowledged, synced. This always waits for the
+    /// disks, and fails for a spool whose [job is out](Self::is_disk_busy).
     pub fn put_away(&mut self) -> Result<(), Error> {
-        let mut spoolings = self.nodes.iter_mut().filter_map(|node| node.spooling.as_mut());
-        spoolings.try_for_each(|spooling| spooling.spool.close())
+        let results = self.nodes.iter_mut().map(|node| node.put_away(&mut self.links, self.now));
+        results.fold(Ok(()), Result::and)
     }
 
-    fn spoolings(&self) -> impl Iterator<Item = &node::Spooling<D>> {
+    fn push_node(
+        &mut self,
+        name: &str,
+        options: &EncodeOptions,
+        spooling: Option<Spooling<D>>,
+    ) -> Result<NodeId, Error> {
+        let id = NodeId(self.nodes.len());
+        self.nodes.push(Node::new(id, name, options, spooling)?);
+        Ok(id)
+    }
+
+    fn write_needing(
+        &mut self,
+        node: NodeId,
+        now: Millis,
+        at: Millis,
+        body: &Body,
+        needs: Extensions,
+    ) {
+        self.nodes[node.0].write(&mut self.links, now, at, body, needs);
+        self.upkeep_if_changed(node, now);
+    }
+
+    /// A lane's next frame. Nodes take turns, so that one's backlog does not hold up another's.
+    fn next_frame(&mut self, link: usize, lane: Lane, now: Millis) -> Option<Arc<[u8]>> {
+        if let Some(frame) = self.links.queues[link].pop(lane, now) {
+            return Some(frame);
+        }
+        let count = self.nodes.len();
+        let index = (self.turn..self.turn + count)
+            .map(|at| at % count)
+            .find(|&at| self.feed(NodeId(at), link, lane, now))?;
+        self.turn = index + 1;
+        self.links.queues[link].pop(lane, now)
+    }
+
+    /// Has a node put a lane's next frame into a link's queue. Returns whether it did.
+    fn feed(&mut self, node: NodeId, link: usize, lane: Lane, now: Millis) -> bool {
+        while let Some(spooling) = &mut self.nodes[node.0].spooling {
+            match spooling.feed(&mut self.links.queues[link], node, lane, now) {
+                Ok(has_fed) => return has_fed,
+                Err(NotLoaded) if self.links.has_disk_thread || !spooling.spool.can_read(now) => {
+                    break;
+                }
+                Err(NotLoaded) => self.upkeep(node, now),
+            }
+        }
+        false
+    }
+
+    fn upkeep(&mut self, node: NodeId, now: Millis) {
+        self.now = self.now.max(now);
+        self.nodes[node.0].upkeep(&mut self.links, now);
+    }
+
+    /// Most records make no frame, and so nothing for a spool to do.
+    fn upkeep_if_changed(&mut self, node: NodeId, now: Millis) {
+        if self.nodes[node.0].spooling.as_ref().is_some_and(|spooling| spooling.has_changed) {
+            self.upkeep(node, now);
+        }
+    }
+
+    fn spoolings(&self) -> impl Iterator<Item = &Spooling<D>> {
         self.nodes.iter().filter_map(|node| node.spooling.as_ref())
-    }
-
-    fn resend(&mut self, index: usize, link: usize, now: Millis) {
-        let node = &mut self.nodes[index];
-        let Some(node::Spooling { spool, backlogs, .. }) = &mut node.spooling else { return };
-        let mut backlog = std::mem::take(&mut backlogs[link]);
-        let is_carried = |number| {
-            backlogs
-                .iter()
-                .any(|other| !other.window.is_backed_off() && other.window.is_in_flight(number))
-        };
-        let resend = backlog.next(spool, is_carried, now);
-        backlogs[link] = backlog;
-        for (bytes, number) in resend.frames {
-            self.links.push(
-                link,
-                Priority::Live,
-                Waiting { bytes: bytes.into(), ticket: Some((index, number)) },
-            );
-        }
-        if resend.refused {
-            node.handle_refusal(&mut self.links, link, now);
-        }
-        if resend.probe {
-            node.announce_floor(&mut self.links, link, now);
-        }
     }
 }

@@ -1,323 +1,322 @@
-//! One node on an uplink: its encoder, its spool, and the path of a new frame.
+//! One node on an uplink: its sessions, and the way of a new frame to the spool and the links.
 
-use std::cell::LazyCell;
-use std::sync::Arc;
+mod upkeep;
 
+use emberwire_core::delivery::Extensions;
 use emberwire_core::{
-    Anchor, Clock, Error as CoreError, Frame, Millis, Origin, Role, SessionId, Sink,
+    Anchor, Clock, Error as CoreError, Frame, Millis, Origin, Role, SessionId, Sink, SpoolId,
 };
-use emberwire_host::{Disk, EncodeOptions, Encoder, Error, random_u64};
-use emberwire_schema::pb::v1::{self, loss::Cause};
-use emberwire_schema::{Body, UnixMillis};
+use emberwire_delivery::Lane;
+use emberwire_host::{EncodeOptions, Encoder, Error, random_u64};
+use emberwire_schema::pb::v1::{Loss, loss::Cause};
+use emberwire_schema::{Body, Kind, UnixMillis};
 
-use super::backlog::Backlog;
-use super::queue::{Priority, Waiting};
-use super::{Links, SpoolOptions};
-use crate::spool::{Entry, Need, Spool};
-
-/// Least milliseconds between floors.
-const FLOOR_GAP: u32 = 2_000;
+use super::links::Links;
+use super::queue::{NodeId, Queued};
+use super::spooling::Spooling;
+use crate::notice::UplinkNotice;
+use crate::spool::Entry;
 
 pub(super) struct Node<D> {
-    pub name: String,
-    index: usize,
+    id: NodeId,
+    name: String,
     options: EncodeOptions,
     pub encoder: Encoder,
-    anchor: Option<Anchor>,
-    /// Whether the clock has just been synchronised.
-    newly_synced: bool,
     pub spooling: Option<Spooling<D>>,
-    closed: bool,
+    anchor: Option<Anchor>,
+    /// How the clock has changed since the last record, and when that record was written.
+    clock_change: Option<ClockChange>,
+    last_write: Millis,
+    /// When the open compile segment is ended, so that the spool can let it go.
+    segment_ends_at: Option<Millis>,
+    is_closed: bool,
 }
 
-pub(super) struct Spooling<D> {
-    pub spool: Spool<D>,
-    /// One for each link.
-    pub backlogs: Vec<Backlog>,
-    sync_every: u32,
-    sync_at: Option<Millis>,
-    floor_at: Millis,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ClockChange {
+    /// The clock is synchronised for the first time. That dates the whole session.
+    Synced,
+    /// A synchronised clock was stepped. That dates the records from then on.
+    Stepped,
 }
 
-fn start(
+/// What is known of the frames of one call to the encoder.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Marking {
+    /// The records whose loss the call reports. They are lost again if its frames are.
+    pub carried: u64,
+    pub is_upper_bound: bool,
+    pub needs: Extensions,
+    /// The link for which the call makes a floor.
+    pub floor_link: Option<usize>,
+}
+
+/// Starts a session with a new random id.
+pub(super) fn new_encoder(
     name: &str,
     options: &EncodeOptions,
-    spool: Option<&Spool<impl Disk>>,
+    spool: Option<SpoolId>,
 ) -> Result<Encoder, Error> {
     let origin = Origin::new(name, SessionId(random_u64()?));
-    Encoder::new(spool.map_or(origin, |spool| origin.spooled(spool.id())), options)
+    Encoder::new(spool.map_or(origin, |spool| origin.spooled(spool)), options)
 }
 
-impl<D: Disk> Node<D> {
+pub(super) fn is_alert(body: &Body) -> bool {
+    body.with_control(UnixMillis(0), |record| record.is_alert()) == Some(true)
+}
+
+/// The lane of a frame on a link that does not acknowledge.
+fn lane_of(entry: &Entry) -> Lane {
+    // An alert is of no use before its session's first catalog.
+    if entry.is_alert || entry.number as u32 == 0 {
+        Lane::Alert
+    } else if entry.content.is_compile_log() {
+        Lane::Compile
+    } else {
+        Lane::Live
+    }
+}
+
+impl<D> Node<D> {
     pub fn new(
-        (index, name): (usize, &str),
+        id: NodeId,
+        name: &str,
         options: &EncodeOptions,
-        spool: Option<(D, SpoolOptions)>,
-        links: usize,
-        wall: UnixMillis,
+        spooling: Option<Spooling<D>>,
     ) -> Result<Self, Error> {
-        // A name or key that is refused must not leave its mark on the spool.
-        start(name, options, None::<&Spool<D>>)?;
-        let open = |(disk, options): (D, SpoolOptions)| {
-            Ok::<_, Error>(Spooling {
-                spool: Spool::open(disk, name, options.limit, wall.0 / 1000)?,
-                backlogs: (0..links).map(|_| Backlog::default()).collect(),
-                sync_every: options.sync_every,
-                sync_at: None,
-                floor_at: Millis(i64::MIN),
-            })
-        };
-        let spooling = spool.map(open).transpose()?;
-        let encoder = start(name, options, spooling.as_ref().map(|spooling| &spooling.spool))?;
         Ok(Self {
+            id,
             name: name.into(),
-            index,
             options: options.clone(),
-            encoder,
-            anchor: None,
-            newly_synced: false,
+            encoder: new_encoder(name, options, spooling.as_ref().map(|it| it.spool.id()))?,
             spooling,
-            closed: false,
+            anchor: None,
+            clock_change: None,
+            last_write: Millis(i64::MIN),
+            segment_ends_at: None,
+            is_closed: false,
         })
     }
 
     pub fn set_anchor(&mut self, anchor: Anchor) {
-        let was_wrong = self.anchor.replace(anchor).is_some_and(|old| old.clock != Clock::Synced);
-        self.newly_synced |= was_wrong && anchor.clock == Clock::Synced;
+        let old = self
+            .anchor
+            .replace(anchor)
+            .filter(|&old| old != anchor && anchor.clock == Clock::Synced);
+        let change = |old: Anchor| match old.clock {
+            Clock::Synced => ClockChange::Stepped,
+            _ => ClockChange::Synced,
+        };
+        self.clock_change = old.map(change).or(self.clock_change);
         self.encoder.set_anchor(anchor);
     }
 
-    pub fn write(&mut self, links: &mut Links, now: Millis, at: Millis, body: &Body) {
-        // It dates the whole session, so it does not wait for a batch to fill.
-        if std::mem::take(&mut self.newly_synced) {
-            self.run(links, now, |encoder, sink| encoder.sender().announce(now, sink));
+    /// Encodes a record about time `at`, which only collectors that offer `needs` can read.
+    pub fn write(
+        &mut self,
+        links: &mut Links,
+        now: Millis,
+        at: Millis,
+        body: &Body,
+        needs: Extensions,
+    ) {
+        self.announce_clock_change(links, now);
+        self.last_write = now;
+        if links.take_broken_log(self.id) {
+            self.end_segment(links, now);
         }
+        let is_overtaking = |it: &Spooling<D>| !it.is_backlog && it.engine.wants_new_segment(now);
+        if body.kind() == Kind::Compilation && self.spooling.as_ref().is_some_and(is_overtaking) {
+            self.end_segment(links, now);
+        }
+        let marking = Marking { needs, ..Marking::default() };
         let write =
             |encoder: &mut Encoder, sink: &mut dyn Sink| encoder.write(now, Some(at), body, sink);
-        let mut result = self.encode(links, now, 0, write);
+        let mut result = self.encode(links, now, marking, write);
         if let Err(CoreError::TooManyDevices | CoreError::Exhausted) = result {
             self.renew(links, now);
-            result = self.encode(links, now, 0, write);
+            result = self.encode(links, now, marking, write);
         }
         match result {
-            Ok(())
-                if body.with_control(UnixMillis(0), |record| record.is_alert()) == Some(true) =>
-            {
-                self.run(links, now, |encoder, sink| encoder.flush_samples(now, sink));
+            Ok(()) if is_alert(body) => {
+                self.run(links, now, |encoder, sink| encoder.flush_samples(now, sink))
             }
             Ok(()) => {}
             // The record has its index, so the receiver counts it.
-            Err(error @ CoreError::TooLarge) => {
-                links.warn(format!("a record was dropped: {error}"))
-            }
+            Err(error @ CoreError::TooLarge) => links.notify(UplinkNotice::RecordDropped(error)),
             Err(error) => {
-                links.warn(format!("a record was dropped: {error}"));
-                let loss = v1::Loss {
-                    cause: Cause::Rejected.into(),
-                    records: 1,
-                    since: None,
-                    detail: error.to_string(),
-                };
-                self.report(links, now, loss);
+                links.notify(UplinkNotice::RecordDropped(error));
+                let (cause, detail) = (Cause::Rejected.into(), error.to_string());
+                self.report(links, now, Loss { cause, records: 1, since: None, detail }, false);
             }
         }
-        self.tend(links, now);
     }
 
     pub fn deadline(&self) -> Option<Millis> {
-        let sync = self.spooling.as_ref().and_then(|spooling| spooling.sync_at);
-        self.encoder.deadline().into_iter().chain(sync).min()
+        let spool = self.spooling.iter().flat_map(|it| [it.spool.deadline(), it.ask_at()]);
+        spool.chain([self.encoder.deadline(), self.segment_ends_at]).flatten().min()
     }
 
+    /// Encodes what has waited as long as it may.
     pub fn handle_timeout(&mut self, links: &mut Links, now: Millis) {
         self.run(links, now, |encoder, sink| encoder.handle_timeout(now, sink));
-        if let Some(spooling) = &mut self.spooling
-            && spooling.sync_at.take_if(|due| *due <= now).is_some()
-        {
-            links.check(spooling.spool.sync());
+        if self.segment_ends_at.is_some_and(|due| due <= now) {
+            self.end_segment(links, now);
         }
-        self.tend(links, now);
+        if let Some(spooling) = &mut self.spooling {
+            spooling.ask(&mut links.queues, self.id, now);
+        }
+    }
+
+    /// Encodes all that waits, without ending the compile segment.
+    pub fn flush(&mut self, links: &mut Links, now: Millis) {
+        self.run(links, now, |encoder, sink| encoder.flush(now, sink));
     }
 
     /// Gives a listener that has just connected a catalog, and soon a new compile segment.
-    pub fn greet(&mut self, links: &mut Links, now: Millis) {
-        if !self.closed {
-            self.run(links, now, |encoder, sink| {
-                encoder.sender().announce(now, sink)?;
-                encoder.end_segment(now, sink)
-            });
+    pub fn handle_connect(&mut self, links: &mut Links, now: Millis) {
+        if !self.is_closed {
+            self.run(links, now, |encoder, sink| encoder.sender().announce(now, sink));
+            self.end_segment(links, now);
         }
     }
 
     pub fn close(&mut self, links: &mut Links, now: Millis) {
-        if !self.closed {
-            self.spooling.iter_mut().for_each(|spooling| spooling.spool.stop_evicting());
-            self.tend(links, now);
-            self.closed = true;
+        if !std::mem::replace(&mut self.is_closed, true) {
             self.run(links, now, |encoder, sink| encoder.close(now, sink));
+            self.note_segment_ended();
         }
-        if let Some(spooling) = &mut self.spooling {
-            links.check(spooling.spool.sync());
+        if let Some(Spooling { spool, .. }) = &mut self.spooling {
+            spool.hurry();
+            spool.sync_soon(now);
         }
     }
 
-    /// Tells the collector on one link not to wait for what will never come.
-    pub fn announce_floor(&mut self, links: &mut Links, link: usize, now: Millis) {
-        let Some(spooling) = self.spooling.as_mut().filter(|spooling| now >= spooling.floor_at)
-        else {
-            return;
+    /// Sends a catalog at once if the clock has changed, so that no record is dated by the old one.
+    fn announce_clock_change(&mut self, links: &mut Links, now: Millis) {
+        let from = match self.clock_change.take() {
+            None => return,
+            Some(ClockChange::Synced) => now,
+            // A new anchor holds from its catalog's time on, and the step came after the last record.
+            Some(ClockChange::Stepped) if self.last_write > Millis(i64::MIN) => {
+                self.last_write.after(1).min(now)
+            }
+            Some(ClockChange::Stepped) => now,
         };
-        spooling.floor_at = now.after(FLOOR_GAP);
-        let floor = spooling.spool.settled_floor();
-        links.floor_link = link;
-        self.run(links, now, |encoder, sink| encoder.sender().floor(now, floor, sink));
+        self.run(links, now, |encoder, sink| encoder.sender().announce(from, sink));
     }
 
-    /// Gets the spool's oldest frames out of the way, since all the others wait behind them.
-    pub fn handle_refusal(&mut self, links: &mut Links, link: usize, now: Millis) {
-        let Some(Spooling { spool, backlogs, .. }) = &mut self.spooling else { return };
-        let refusal =
-            format!("the collector answers, but refuses the oldest frames of {:?}", self.name);
-        if spool.floor() >= spool.id().number(0) {
-            return links
-                .warn(format!("{refusal}; if the link drops large datagrams, lower frame-size"));
-        }
-        let (file, records) = match spool.set_aside() {
-            Ok(saved) => saved,
-            Err(error) => return links.warn(format!("{refusal}, and {error}")),
-        };
-        backlogs[link].resume();
-        links.warn(format!(
-            "{refusal}; are they unsealed, or under a key that it has dropped? They are now in the spool's {file}"
-        ));
-        let detail = format!("refused by the collector, and kept on the node in {file}");
-        self.report(
-            links,
-            now,
-            v1::Loss { cause: Cause::Rejected.into(), records, since: None, detail },
-        );
-        self.tend(links, now);
-    }
-
-    /// Reports what the spool has dropped, and sees that it is synced in time.
-    pub fn tend(&mut self, links: &mut Links, now: Millis) {
-        let beheaded = self.spooling.as_ref().is_some_and(|spooling| spooling.spool.is_beheaded());
-        if !self.closed && (beheaded || std::mem::take(&mut links.broke_segment)) {
+    fn end_segment(&mut self, links: &mut Links, now: Millis) {
+        if !self.is_closed {
             self.run(links, now, |encoder, sink| encoder.end_segment(now, sink));
         }
-        let Some(spooling) = &mut self.spooling else { return };
-        let Spooling { spool, backlogs, .. } = spooling;
-        let queued = LazyCell::new(|| links.queued_numbers(self.index));
-        let losses = spool.take_losses(|number| {
-            backlogs.iter().any(|backlog| backlog.window.is_in_flight(number))
-                || queued.contains(&number)
-        });
-        drop(queued);
-        for loss in losses {
-            links.warn(loss.detail.clone());
-            self.report(links, now, loss);
-        }
-        let Some(spooling) = &mut self.spooling else { return };
-        if spooling.spool.is_overdue() || spooling.sync_every == 0 && spooling.spool.is_at_risk() {
-            links.check(spooling.spool.sync());
-        } else if spooling.spool.is_at_risk() {
-            spooling.sync_at.get_or_insert(now.after(spooling.sync_every));
+        self.note_segment_ended();
+    }
+
+    fn note_segment_ended(&mut self) {
+        self.segment_ends_at = None;
+        if let Some(spooling) = &mut self.spooling {
+            spooling.end_segment();
         }
     }
 
-    /// A closed session takes no more records. The receiver finds the gap by the catalogs' counts.
-    fn report(&mut self, links: &mut Links, now: Millis, loss: v1::Loss) {
-        if self.closed {
-            return;
+    /// Sends a loss record. A session that is closed takes none, so it gets a session of its own.
+    fn report(&mut self, links: &mut Links, now: Millis, loss: Loss, is_upper_bound: bool) {
+        let was_closed = self.is_closed;
+        if was_closed {
+            self.renew(links, now);
         }
-        let (carried, body) = (loss.records, Body::Loss { device: String::new(), loss });
-        let result = self.encode(links, now, carried, |encoder, sink| {
+        let marking = Marking { carried: loss.records, is_upper_bound, ..Marking::default() };
+        let body = Body::Loss { device: String::new(), loss };
+        let result = self.encode(links, now, marking, |encoder, sink| {
             encoder.write(now, Some(now), &body, sink)
         });
-        links.check(result.map_err(Error::from));
+        result.unwrap_or_else(|error| links.notify(UplinkNotice::Encode(error)));
+        if was_closed {
+            self.close(links, now);
+        }
     }
 
     /// Closes the session and starts another.
     fn renew(&mut self, links: &mut Links, now: Millis) {
-        // A session that has run out of numbers cannot even close.
-        let _ = self.encode(links, now, 0, |encoder, sink| encoder.close(now, sink));
-        let wall = self.anchor.map_or(0, |anchor| anchor.unix_millis(now));
-        let spool = self.spooling.as_mut().map(|spooling| &mut spooling.spool);
-        let spool =
-            spool.map(|spool| spool.start_session(wall / 1000).map(|()| &*spool)).transpose();
-        links.check(
-            spool
-                .and_then(|spool| start(&self.name, &self.options, spool))
-                .map(|encoder| self.encoder = encoder),
-        );
+        if !self.is_closed {
+            // A session that has run out of numbers cannot even close.
+            let _ = self
+                .encode(links, now, Marking::default(), |encoder, sink| encoder.close(now, sink));
+        }
+        let unix_seconds = self.unix_seconds(now);
+        let spool = self.spooling.as_mut().map(|it| it.start_session(unix_seconds)).transpose();
+        match spool
+            .map_err(Error::from)
+            .and_then(|spool| new_encoder(&self.name, &self.options, spool))
+        {
+            Ok(encoder) => {
+                (self.encoder, self.is_closed, self.segment_ends_at) = (encoder, false, None)
+            }
+            Err(error) => links.notify(UplinkNotice::NoSession { reason: error.to_string() }),
+        }
         if let Some(anchor) = self.anchor {
             self.encoder.set_anchor(anchor);
         }
     }
 
+    fn unix_seconds(&self, now: Millis) -> i64 {
+        self.anchor.map_or(0, |anchor| anchor.unix_millis(now) / 1000)
+    }
+
+    /// Calls the encoder, and turns a failure into a notice, because nothing may stop the stream.
     fn run(
         &mut self,
         links: &mut Links,
         now: Millis,
         call: impl FnOnce(&mut Encoder, &mut dyn Sink) -> Result<(), CoreError>,
     ) {
-        let result = self.encode(links, now, 0, call);
-        links.check(result.map_err(Error::from));
+        let result = self.encode(links, now, Marking::default(), call);
+        result.unwrap_or_else(|error| links.notify(UplinkNotice::Encode(error)));
     }
 
-    /// Calls the encoder. Each frame goes to the spool first, and then to every link.
-    /// `carried` counts the records whose loss this call reports.
+    /// Calls the encoder. Each frame goes to the spool first, and then to the links.
     fn encode(
         &mut self,
         links: &mut Links,
         now: Millis,
-        carried: u64,
+        marking: Marking,
         call: impl FnOnce(&mut Encoder, &mut dyn Sink) -> Result<(), CoreError>,
     ) -> Result<(), CoreError> {
-        let time = self.anchor.map_or(0, |anchor| anchor.unix_millis(now) / 1000);
+        /// The encoder starts a new segment after this many milliseconds in any case.
+        const SEGMENT_LIFE: u32 = 3_600_000;
+        let (node, unix_seconds) = (self.id, self.unix_seconds(now));
         let mut sink = |frame: Frame<'_>| {
-            let need = Need::from(frame.role);
-            let priority = match need {
-                // An alert is of no use before its session's first catalog.
-                _ if frame.urgent || frame.counter == 0 => Priority::Alert,
-                _ if need.is_bulk() => Priority::Bulk,
-                _ => Priority::Live,
-            };
-            let waiting = Waiting { bytes: Arc::from(frame.bytes), ticket: None };
-            let Some(Spooling { spool, backlogs, .. }) = &mut self.spooling else {
-                return (0..links.queues.len())
-                    .for_each(|link| links.push(link, priority, waiting.clone()));
-            };
-            if let Role::Floor(_) = frame.role {
-                spool.skip(frame.counter);
-                return links.push(links.floor_link, priority, waiting);
-            }
-            let records = if frame.records > 0 {
-                u64::from(frame.records).saturating_add(carried)
-            } else {
-                0
-            };
+            let spool = self.spooling.as_ref().map(|spooling| spooling.spool.id());
+            let is_record = matches!(frame.role, Role::Record { .. });
+            let carried = if is_record && frame.records > 0 { marking.carried } else { 0 };
             let entry = Entry {
-                boot: spool.id().boot,
-                counter: frame.counter,
-                need,
-                records,
-                time,
+                number: spool.map_or(frame.counter.into(), |spool| spool.number(frame.counter)),
+                content: frame.role.into(),
+                records: carried.saturating_add(frame.records.into()),
+                is_upper_bound: carried > 0 && marking.is_upper_bound,
+                unix_seconds,
                 bytes: frame.bytes.into(),
+                is_alert: frame.urgent,
+                needs: if is_record { marking.needs } else { Extensions::NONE },
             };
-            let number = entry.number();
-            backlogs.iter_mut().for_each(|backlog| backlog.note(&entry));
-            let spooled = links.check(spool.push(entry));
-            for link in 0..links.queues.len() {
-                if !spooled || !links.queues[link].acknowledged {
-                    links.push(link, priority, waiting.clone());
-                } else if !need.is_bulk() || spool.head.may_send(number) {
-                    links.push(
-                        link,
-                        priority,
-                        Waiting { ticket: Some((self.index, number)), ..waiting.clone() },
-                    );
-                }
+            let queued = Queued { bytes: entry.bytes.clone(), node, is_controlled: false };
+            let Some(spooling) = &mut self.spooling else {
+                return links.broadcast(lane_of(&entry), &queued, false);
+            };
+            spooling.end = entry.number + 1;
+            if let (Role::Floor(_), Some(link)) = (frame.role, marking.floor_link) {
+                return spooling.send_floor(&mut links.queues[link], entry.number, queued, now);
+            }
+            if entry.content.starts_segment() {
+                self.segment_ends_at = Some(now.after(SEGMENT_LIFE));
+            }
+            spooling.push(entry.clone());
+            if spooling.spool.requires_commits() {
+                spooling.uncommitted.push_back(entry);
+            } else {
+                spooling.admit(&entry, now);
+                links.broadcast(lane_of(&entry), &queued, true);
             }
         };
         call(&mut self.encoder, &mut sink)

@@ -1,104 +1,126 @@
-//! One link's waiting frames, in order of priority, and its byte budget.
+//! The frames that wait for one link with their bytes, and the link's cap on bytes per second.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use emberwire_core::Millis;
+use emberwire_core::pacing::TokenBucket;
+use emberwire_delivery::{Lane, Path};
 use emberwire_host::{Endpoint, Link};
 
-/// Most bytes that wait at each priority. Beyond that the oldest frames go.
-const LIMITS: [usize; 3] = [64 << 10, 256 << 10, 4 << 20];
-/// Bytes per second on UDP unless `rate=` says otherwise, so that a burst does not overrun the
-/// receiver's socket.
-const UDP_RATE: u32 = 1_000_000;
-/// A link that is faster than this may catch up on a few milliseconds at once, since timers are no
-/// finer. A slower one gets no such credit, so that nothing piles up behind it.
+/// The most bytes that wait in each lane. Beyond that the oldest frames go.
+const LIMITS: [usize; Lane::ALL.len()] = [64 << 10, 256 << 10, 4 << 20, 256 << 10];
+/// Bytes per second on UDP for frames that nothing acknowledges, unless `rate=` says otherwise. A
+/// faster burst would overrun the receiver's socket.
+const UNACKNOWLEDGED_UDP_RATE: u32 = 1_000_000;
+/// A link with more bytes per second than this may catch up on a few milliseconds at once, because
+/// timers are no finer. A slower one may not, so that nothing piles up behind it.
 const FAST: u32 = 20_000;
-const CREDIT_MICROS: i64 = 5_000;
+const BURST: Duration = Duration::from_millis(5);
+/// The bytes that IPv4 and UDP add to a frame, and that COBS adds.
+const UDP_OVERHEAD: u16 = 28;
+const STREAM_OVERHEAD: u16 = 2;
+/// Each end of a serial line looks for the other's bytes about every 50 ms.
+const SERIAL_JITTER: u32 = 100;
 
+/// One of an [`Uplink`](super::Uplink)'s nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Priority {
-    Alert,
-    Live,
-    Bulk,
-}
+pub struct NodeId(pub(super) usize);
 
 /// A frame that waits for a link.
 #[derive(Clone)]
-pub(super) struct Waiting {
+pub(super) struct Queued {
     pub bytes: Arc<[u8]>,
-    /// Its node and spool number, if an acknowledgement is expected.
-    pub ticket: Option<(usize, u64)>,
+    pub node: NodeId,
+    /// Whether the link's congestion controller knows of it.
+    pub is_controlled: bool,
 }
 
-pub(super) struct Queue {
-    /// Whether acknowledgements come back on this link.
-    pub acknowledged: bool,
-    /// Frames that were dropped for lack of room.
+#[derive(Default)]
+struct LaneQueue {
+    frames: VecDeque<Queued>,
+    bytes: usize,
+}
+
+/// One link, as the uplink sees it.
+///
+/// A spooled frame for a link that acknowledges waits in its spool, and comes here only to leave.
+pub(super) struct LinkQueue {
+    /// The link's place among those that acknowledge, if it is one of them.
+    pub channel: Option<usize>,
+    pub path: Path,
+    /// How many frames were dropped for lack of room.
     pub dropped: u64,
-    waiting: [(VecDeque<Waiting>, usize); 3],
+    /// The nodes whose compile log has lost a fragment here, so that it needs a new segment.
+    pub broken_logs: Vec<NodeId>,
+    lanes: [LaneQueue; Lane::ALL.len()],
+    /// Bytes per second: the user's cap on all frames, and the cap on those that are not controlled.
     rate: Option<u32>,
-    /// Bytes that the link adds to each frame: IP and UDP headers, or COBS.
-    overhead: usize,
-    /// When the budget allows the next frame, in microseconds.
-    free_at: i64,
+    uncontrolled_rate: Option<u32>,
+    overhead: u16,
+    budget: TokenBucket,
 }
 
-impl Queue {
-    pub fn new(link: &Link) -> Self {
-        let udp = matches!(link.endpoint, Endpoint::Udp(_));
+impl LinkQueue {
+    pub fn new(link: &Link, channel: Option<usize>) -> Self {
+        let is_udp = matches!(link.endpoint, Endpoint::Udp(_));
+        let overhead = if is_udp { UDP_OVERHEAD } else { STREAM_OVERHEAD };
+        let uncontrolled_rate = link.rate.or(is_udp.then_some(UNACKNOWLEDGED_UDP_RATE));
+        let is_fast = uncontrolled_rate.is_some_and(|rate| rate > FAST);
+        let mut path = Path::new(overhead, link.rate);
+        path.tolerate_jitter(if is_udp { 0 } else { SERIAL_JITTER });
         Self {
-            acknowledged: link.ack,
+            channel,
+            path,
             dropped: 0,
-            waiting: Default::default(),
-            rate: link.rate.or(udp.then_some(UDP_RATE)),
-            overhead: if udp { 28 } else { 2 },
-            free_at: i64::MIN,
+            broken_logs: Vec::new(),
+            lanes: Default::default(),
+            rate: link.rate,
+            uncontrolled_rate,
+            overhead,
+            budget: TokenBucket::new(if is_fast { BURST } else { Duration::ZERO }),
         }
     }
 
-    /// Returns whether older frames had to make room.
-    pub fn push(&mut self, priority: Priority, frame: Waiting) -> bool {
-        let (frames, bytes) = &mut self.waiting[priority as usize];
-        *bytes += frame.bytes.len();
-        frames.push_back(frame);
-        let before = self.dropped;
-        while *bytes > LIMITS[priority as usize] {
-            *bytes -= frames.pop_front().map_or(0, |oldest| oldest.bytes.len());
+    pub fn push(&mut self, lane: Lane, frame: Queued) {
+        let queue = &mut self.lanes[lane as usize];
+        queue.bytes += frame.bytes.len();
+        queue.frames.push_back(frame);
+        while queue.bytes > LIMITS[lane as usize]
+            && let Some(oldest) = queue.frames.pop_front()
+        {
+            queue.bytes -= oldest.bytes.len();
             self.dropped += 1;
+            if lane == Lane::Compile && !self.broken_logs.contains(&oldest.node) {
+                self.broken_logs.push(oldest.node);
+            }
         }
-        self.dropped > before
     }
 
-    pub fn pop(&mut self) -> Option<Waiting> {
-        self.waiting.iter_mut().find_map(|(frames, bytes)| {
-            frames.pop_front().inspect(|frame| *bytes -= frame.bytes.len())
-        })
-    }
-
-    pub fn tickets(&self) -> impl Iterator<Item = (usize, u64)> {
-        self.waiting.iter().flat_map(|(frames, _)| frames).filter_map(|frame| frame.ticket)
+    /// Takes a lane's next frame, and charges it to the link's cap.
+    pub fn pop(&mut self, lane: Lane, now: Millis) -> Option<Arc<[u8]>> {
+        let queue = &mut self.lanes[lane as usize];
+        let Queued { bytes, is_controlled, .. } = queue.frames.pop_front()?;
+        queue.bytes -= bytes.len();
+        if let Some(rate) = if is_controlled { self.rate } else { self.uncontrolled_rate } {
+            let on_link = bytes.len() as u64 + u64::from(self.overhead);
+            self.budget.take_at(Duration::from_secs(on_link) / rate.max(1), now);
+        }
+        Some(bytes)
     }
 
     pub fn frames(&self) -> usize {
-        self.waiting.iter().map(|(frames, _)| frames.len()).sum()
+        self.lanes.iter().map(|queue| queue.frames.len()).sum()
     }
 
-    /// Whether a source that can wait should.
+    /// Whether so much waits that a source which can wait should.
     pub fn is_crowded(&self) -> bool {
-        self.waiting.iter().zip(LIMITS).any(|((_, bytes), limit)| *bytes > limit / 8)
+        self.lanes.iter().zip(LIMITS).any(|(queue, limit)| queue.bytes > limit / 8)
     }
 
-    /// When the budget allows the next frame, if that is not now.
+    /// When the cap allows the next frame, if that is not now.
     pub fn blocked_until(&self, now: Millis) -> Option<Millis> {
-        Some(Millis(self.free_at.saturating_add(999).div_euclid(1000))).filter(|&free| free > now)
-    }
-
-    pub fn spend(&mut self, bytes: usize, now: Millis) {
-        if let Some(rate) = self.rate {
-            let credit = if rate > FAST { CREDIT_MICROS } else { 0 };
-            let cost = (bytes + self.overhead) as i64 * 1_000_000 / i64::from(rate);
-            self.free_at = self.free_at.max(now.0 * 1000 - credit) + cost;
-        }
+        Some(self.budget.ready_millis()).filter(|&ready| ready > now)
     }
 }

@@ -1,12 +1,14 @@
-//! A disk that loses and tears whatever was not synced when its power is cut.
+//! A disk that loses and tears whatever was not synced when its power is cut, and that can fail.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::rc::Rc;
 
 use emberwire_host::Disk;
 use fastrand::Rng;
+use rustix::io::Errno;
 
 #[derive(Clone, Default)]
 struct File {
@@ -14,8 +16,23 @@ struct File {
     synced: usize,
     /// Whether its name has reached the disk.
     named: bool,
+    /// Stretches that a failed sync has dropped. Linux marks such pages as clean, so they can still
+    /// be read, and the next sync succeeds without writing them.
+    dropped: Vec<Range<usize>>,
 }
 
+/// What is wrong with a disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Faults {
+    pub is_full: bool,
+    /// The shares of reads and of syncs that fail, in percent.
+    pub reads: u8,
+    pub syncs: u8,
+    /// Whether a read fails as on a bad sector, and not for lack of file descriptors.
+    pub has_bad_sectors: bool,
+}
+
+#[derive(Clone)]
 struct Medium {
     files: BTreeMap<String, File>,
     /// Removed, but not yet for good.
@@ -26,7 +43,7 @@ struct Medium {
     /// Writes after which its user dies, and whether the power goes too.
     fuse: Option<(u32, bool)>,
     lost_power: bool,
-    full: bool,
+    faults: Faults,
     syncs: u32,
 }
 
@@ -47,7 +64,7 @@ impl SimDisk {
             life: 0,
             fuse: None,
             lost_power: false,
-            full: false,
+            faults: Faults::default(),
             syncs: 0,
         };
         Self { medium: Rc::new(medium.into()), life: 0 }
@@ -83,7 +100,28 @@ impl SimDisk {
     }
 
     pub fn set_full(&self, full: bool) {
-        self.medium.borrow_mut().full = full;
+        self.medium.borrow_mut().faults.is_full = full;
+    }
+
+    pub fn set_faults(&self, faults: Faults) {
+        self.medium.borrow_mut().faults = faults;
+    }
+
+    pub fn faults(&self) -> Faults {
+        self.medium.borrow().faults
+    }
+
+    /// Another disk with the same files, as a backup or an image has them.
+    pub fn image(&self) -> Self {
+        let mut medium = self.medium.borrow().clone();
+        (medium.fuse, medium.faults, medium.removed) = Default::default();
+        medium.files.values_mut().for_each(|file| *file = File::synced(&file.bytes));
+        Self { life: medium.life, medium: Rc::new(medium.into()) }
+    }
+
+    /// The names of the files that end in `suffix`.
+    pub fn names(&self, suffix: &str) -> Vec<String> {
+        self.medium.borrow().files.keys().filter(|name| name.ends_with(suffix)).cloned().collect()
     }
 
     pub fn syncs(&self) -> u32 {
@@ -117,7 +155,17 @@ impl SimDisk {
     }
 }
 
+impl File {
+    fn synced(bytes: &[u8]) -> Self {
+        Self { bytes: bytes.into(), synced: bytes.len(), named: true, dropped: Vec::new() }
+    }
+}
+
 impl Medium {
+    fn fails(&mut self, percent: u8) -> bool {
+        percent > 0 && self.rng.u8(..100) < percent
+    }
+
     fn kill(&mut self, power_cut: bool) {
         (self.life, self.fuse, self.lost_power) = (self.life + 1, None, power_cut);
         if !power_cut {
@@ -127,6 +175,9 @@ impl Medium {
         files.extend(removed.drain(..).filter(|_| rng.bool()));
         files.retain(|_, file| file.named || rng.bool());
         for file in files.values_mut() {
+            for dropped in file.dropped.drain(..) {
+                file.bytes.iter_mut().take(dropped.end).skip(dropped.start).for_each(|it| *it = 0);
+            }
             let end = rng.usize(file.synced..=file.bytes.len());
             let start = rng.usize(file.synced..=end);
             match rng.u8(..4) {
@@ -148,7 +199,10 @@ impl Disk for SimDisk {
     }
 
     fn read(&self, name: &str, offset: u64, len: usize) -> io::Result<Vec<u8>> {
-        let medium = self.medium.borrow();
+        let medium = &mut *self.medium.borrow_mut();
+        if medium.fails(medium.faults.reads) {
+            return Err(if medium.faults.has_bad_sectors { Errno::IO } else { Errno::MFILE }.into());
+        }
         let file = medium.files.get(name).ok_or(ErrorKind::NotFound)?;
         let rest = file.bytes.get(offset as usize..).unwrap_or_default();
         Ok(rest[..len.min(rest.len())].to_vec())
@@ -156,28 +210,32 @@ impl Disk for SimDisk {
 
     fn append(&mut self, name: &str, bytes: &[u8]) -> io::Result<()> {
         self.write(|medium| {
-            let fits = if medium.full { medium.rng.usize(..bytes.len()) } else { bytes.len() };
+            let fits =
+                if medium.faults.is_full { medium.rng.usize(..bytes.len()) } else { bytes.len() };
             medium.files.entry(name.into()).or_default().bytes.extend(&bytes[..fits]);
-            if medium.full { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
+            if medium.faults.is_full { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
         })
     }
 
     fn sync(&mut self, name: &str) -> io::Result<()> {
         self.write(|medium| {
+            let fails = medium.fails(medium.faults.syncs);
             let file = medium.files.entry(name.into()).or_default();
-            (file.synced, file.named) = (file.bytes.len(), true);
+            file.dropped.extend(fails.then_some(file.synced..file.bytes.len()));
+            (file.synced, file.named) = (file.bytes.len(), file.named || !fails);
             medium.syncs += 1;
-            Ok(())
+            if fails { Err(Errno::IO.into()) } else { Ok(()) }
         })
     }
 
     fn replace(&mut self, name: &str, bytes: &[u8]) -> io::Result<()> {
         self.write(|medium| {
-            if medium.full {
+            if medium.faults.is_full {
                 return Err(ErrorKind::StorageFull.into());
+            } else if medium.fails(medium.faults.syncs) {
+                return Err(Errno::IO.into());
             }
-            let file = File { bytes: bytes.into(), synced: bytes.len(), named: true };
-            medium.files.insert(name.into(), file);
+            medium.files.insert(name.into(), File::synced(bytes));
             medium.removed.clear();
             Ok(())
         })

@@ -1,15 +1,19 @@
 //! What a link carries when, and how much.
 
 use emberwire_collector::Source;
-use emberwire_core::FleetKey;
-use emberwire_host::{Disk, Keys, SourceOptions};
+use emberwire_collector::store::Reader;
+use emberwire_core::{Anchor, Clock, FleetKey, Millis};
+use emberwire_host::{Disk, Keys, Now, ReadEvent, Receiver, SourceOptions};
+use emberwire_node::uplink::{Transmit, Uplink};
 use emberwire_schema::pb::v1::{event::Kind, loss::Cause};
-use emberwire_schema::{Body, Record};
+use emberwire_schema::{Body, Record, UnixMillis};
 
 use crate::audit::Audit;
+use crate::disk::SimDisk;
 use crate::net::Weather;
-use crate::workload::{compilation, event, sample};
-use crate::world::{HOUR, MINUTE, SECOND, Setup, World};
+use crate::setup::{GENESIS, HOUR, MINUTE, SECOND, Setup};
+use crate::workload::{compilation, event, number, sample};
+use crate::world::World;
 
 /// A link of 9,600 baud.
 fn slow() -> Setup {
@@ -72,7 +76,7 @@ fn a_lossy_link_drains_thirty_frames_a_second_with_few_needless_copies() {
     let mut world = World::running(Setup { weather, ..Setup::default() });
     (0..300).for_each(|_| world.write(|number, rng| compilation(number, 2000, rng)));
     world.drain();
-    let counts = world.host.as_ref().unwrap().collector.counts();
+    let counts = world.collector().unwrap().counts();
     assert!(counts.stored > 9000 && counts.repeated < counts.stored / 20, "{counts:?}");
     assert!(counts.stored as i64 >= 30 * world.now / SECOND, "{} s", world.now / SECOND);
 }
@@ -86,7 +90,7 @@ fn a_clean_link_carries_each_frame_once() {
         world.run_for(SECOND);
     }
     world.drain();
-    assert_eq!(world.host.as_ref().unwrap().collector.counts().repeated, 0);
+    assert_eq!(world.collector().unwrap().counts().repeated, 0);
     assert!(world.down.bytes < world.up.bytes);
 }
 
@@ -132,10 +136,67 @@ fn old_frames_that_the_collector_refuses_hold_up_no_newer_ones() {
     assert_eq!(audit.missing, (0..100).collect::<Vec<_>>());
     assert_eq!(audit.reported(Cause::Rejected), 100);
 
-    let (name, _) = &world.spool.list().unwrap()[0];
+    let (name, _) = &world.spool().list().unwrap()[0];
     let capture = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&capture, world.spool.read(name, 0, usize::MAX).unwrap()).unwrap();
+    std::fs::write(&capture, world.spool().read(name, 0, usize::MAX).unwrap()).unwrap();
     let kept = Source::open(&capture.path().to_owned().into(), &SourceOptions::default()).unwrap();
     let kept = kept.filter(|record| matches!(record, Ok(Record { body: Body::Sample(_), .. })));
     assert_eq!(kept.count(), 100, "in {name}");
+}
+
+#[test]
+fn an_alert_deep_in_a_backlog_goes_first_also_after_a_restart() {
+    let mut world = World::running(slow());
+    world.cut_link(2 * HOUR);
+    world.sample_for(3600);
+    world.write(|number, _| event(number, Kind::AlertRaised, 20));
+    world.sample_for(3600);
+    world.stop_agent();
+    world.start_agent(0);
+    world.drain();
+    assert_eq!(Audit::of(&world).stored[0], 3600);
+}
+
+#[test]
+fn records_after_a_step_of_the_clock_have_true_times() {
+    let mut world = World::running(Setup::default());
+    world.sample_for(25);
+    // To a monotonic clock that stands still, an hour's suspend is a step of the wall clock.
+    let agent = world.agent().unwrap();
+    agent
+        .uplink
+        .set_anchor(agent.node, Anchor { unix_at_zero: GENESIS + HOUR, clock: Clock::Synced });
+    world.sample_for(25);
+    world.drain();
+    world.stop_host();
+    let records = Reader::open(world.store().mount(), None).unwrap().map(Result::unwrap);
+    let mut times: Vec<_> = records.map(|record| record.time.0 - GENESIS).collect();
+    times.sort_unstable();
+    let expected = (0..50).map(|second| second * SECOND + if second < 25 { 0 } else { HOUR });
+    assert_eq!(times, expected.collect::<Vec<_>>());
+}
+
+#[test]
+fn a_queue_that_drops_one_nodes_compile_log_starts_a_segment_for_that_node() {
+    let mut uplink = Uplink::<SimDisk>::new(&["capture.ew".parse().unwrap()]);
+    let mut options = Setup::default().encode;
+    options.tagged = true;
+    let [quiet, busy] =
+        ["quiet", "busy"].map(|name| uplink.add_node(name, &options, None, UnixMillis(0)).unwrap());
+    let (rng, now) = (&mut fastrand::Rng::with_seed(0), Millis(10_000));
+    uplink.write(quiet, Millis(0), Millis(0), &compilation(0, 10, rng));
+    uplink.handle_timeout(now);
+    while uplink.take_dropped(0) == 0 {
+        uplink.write(busy, now, now, &compilation(1, 20_000, rng));
+    }
+    uplink.write(quiet, now, now, &compilation(2, 10, rng));
+    uplink.close(now);
+
+    let mut receiver = Receiver::new(Default::default());
+    while let Transmit::Frame(frame) = uplink.poll_transmit(0, now) {
+        receiver.handle_frame(&frame, Now::default());
+    }
+    receiver.finish(Now::default());
+    let is_later_entry = |event| matches!(event, ReadEvent::Record(Record { body: body @ Body::Compilation(_), .. }) if number(&body) == 2);
+    assert!(std::iter::from_fn(|| receiver.pop_event()).any(is_later_entry));
 }

@@ -1,67 +1,37 @@
-//! An agent and a collector, each on a disk of its own, and the network between them.
+//! Boxes and collectors, each on a disk of its own, and the network between them.
 
-use emberwire_collector::{Collector, collector};
-use emberwire_core::{Anchor, Clock, Millis};
-use emberwire_host::{EncodeOptions, Link, Now};
-use emberwire_node::uplink::{NodeId, SpoolOptions, Transmit, Uplink};
+use emberwire_collector::Collector;
+use emberwire_core::{Clock, Millis};
+use emberwire_host::{Now, ReadEvent};
+use emberwire_node::uplink::Uplink;
 use emberwire_schema::{Body, UnixMillis};
 use fastrand::Rng;
 
-use crate::disk::SimDisk;
-use crate::net::{Address, Net, Weather};
+use crate::disk::{Faults, SimDisk};
+use crate::edge::{Agent, Edge};
+use crate::net::{Address, Net};
+use crate::setup::{GENESIS, HOUR, SECOND, Setup};
+use crate::workload;
 
-pub const NODE: &str = "box-7";
-/// The true time at the world's time 0, in 2026.
-pub const GENESIS: i64 = 1_790_000_000_000;
-pub const SECOND: i64 = 1000;
-pub const MINUTE: i64 = 60 * SECOND;
-pub const HOUR: i64 = 60 * MINUTE;
-
-#[derive(Clone, Debug)]
-pub struct Setup {
-    pub links: Vec<Link>,
-    pub encode: EncodeOptions,
-    pub spool: SpoolOptions,
-    pub collector: collector::Options,
-    pub weather: Weather,
-}
-
-impl Default for Setup {
-    fn default() -> Self {
-        let mut encode = EncodeOptions::default();
-        (encode.batch, encode.max_delay) = (10, Some(10_000));
-        Self {
-            links: vec!["udp://collector:7355".parse().unwrap()],
-            encode,
-            spool: SpoolOptions::default(),
-            collector: collector::Options::default(),
-            weather: Weather::default(),
-        }
-    }
-}
-
-/// A record that the agent was given.
+/// A record that an agent was given.
 pub struct Written {
     pub body: Body,
     pub at: i64,
-    /// Counts the agent's starts.
-    pub boot: u32,
+    /// Which start of an agent it belongs to.
+    pub run: u32,
     /// Whether a crash came too soon after it, so that it may be lost.
     pub at_risk: bool,
     pub clock: Clock,
-}
-
-pub struct Agent {
-    pub uplink: Uplink<SimDisk>,
-    node: NodeId,
-    disk: SimDisk,
-    started: i64,
-    clock: Clock,
-    /// When a link wants to be asked again.
-    wake: Option<i64>,
+    /// When a collector first handed it out, if collectors are asked to.
+    pub arrived: Option<i64>,
 }
 
 pub struct Host {
+    pub store: SimDisk,
+    pub running: Option<RunningHost>,
+}
+
+pub struct RunningHost {
     pub collector: Collector<SimDisk, Address>,
     disk: SimDisk,
     started: i64,
@@ -71,41 +41,44 @@ pub struct World {
     pub now: i64,
     pub setup: Setup,
     pub rng: Rng,
-    pub agent: Option<Agent>,
-    pub host: Option<Host>,
-    pub spool: SimDisk,
-    pub store: SimDisk,
+    pub edges: Vec<Edge>,
+    pub hosts: Vec<Host>,
+    /// The box and the collector that the methods act on.
+    pub edge: usize,
+    pub host: usize,
     pub up: Net,
     pub down: Net,
-    /// The NAT's port for the agent. Replies to an earlier one go nowhere.
-    pub port: u32,
-    /// Milliseconds by which the collector's wall clock is wrong.
+    /// The milliseconds by which the collectors' wall clock is wrong.
     pub host_skew: i64,
     pub written: Vec<Written>,
+    /// What the agents and the collectors have said.
     pub warnings: Vec<String>,
-    boots: u32,
-    /// Records that a killed agent left unsynced. The next one syncs them as it starts.
-    unsynced: Vec<usize>,
+    /// The last acknowledgement that reached an agent.
+    pub last_ack: Option<(Address, Vec<u8>)>,
+    /// A capture of what went to links that do not acknowledge.
+    pub tap: Vec<u8>,
+    runs: u32,
 }
 
 impl World {
     /// Nothing is running yet.
     pub fn new(seed: u64, setup: Setup) -> Self {
         let mut rng = Rng::with_seed(seed);
+        let host = |_| Host { store: SimDisk::new(rng.fork()), running: None };
         Self {
             now: 0,
-            agent: None,
-            host: None,
-            spool: SimDisk::new(rng.fork()),
-            store: SimDisk::new(rng.fork()),
+            hosts: (0..setup.collectors).map(host).collect(),
+            edges: vec![Edge::new(SimDisk::new(rng.fork()))],
+            edge: 0,
+            host: 0,
             up: Net::new(setup.weather, rng.fork()),
             down: Net::new(setup.weather, rng.fork()),
-            port: 0,
             host_skew: 0,
             written: Vec::new(),
             warnings: Vec::new(),
-            boots: 0,
-            unsynced: Vec::new(),
+            last_ack: None,
+            tap: Vec::new(),
+            runs: 0,
             setup,
             rng,
         }
@@ -119,71 +92,107 @@ impl World {
         world
     }
 
-    /// Starts the agent, on a box whose clock is wrong by `skew`.
-    pub fn start_agent(&mut self, skew: i64) {
-        let (disk, mut uplink) = (self.spool.mount(), Uplink::new(&self.setup.links));
-        let (spool, wall) = ((disk.clone(), self.setup.spool), GENESIS + self.now + skew);
-        match uplink.add_node(NODE, &self.setup.encode, Some(spool), UnixMillis(wall)) {
-            _ if disk.is_dead() => self.expose(),
-            Ok(node) => {
-                self.unsynced.clear();
-                (self.boots, self.port) = (self.boots + 1, self.port + 1);
-                let (started, clock) = (self.now, Clock::Unsynced);
-                self.agent =
-                    Some(Agent { uplink, node, disk, started, clock, wake: Some(started) });
-                self.set_clock(skew);
-            }
-            Err(error) => panic!("the agent does not start: {error}"),
-        }
+    pub fn spool(&self) -> &SimDisk {
+        &self.edges[self.edge].spool
     }
 
-    /// Steps the agent's clock. Only a true one is taken as synced.
-    pub fn set_clock(&mut self, skew: i64) {
-        let Some(agent) = &mut self.agent else { return };
-        agent.clock = if skew == 0 { Clock::Synced } else { Clock::Unsynced };
-        let anchor = Anchor { unix_at_zero: GENESIS + agent.started + skew, clock: agent.clock };
-        agent.uplink.set_anchor(agent.node, anchor);
+    pub fn store(&self) -> &SimDisk {
+        &self.hosts[self.host].store
+    }
+
+    pub fn agent(&mut self) -> Option<&mut Agent> {
+        self.edges[self.edge].agent.as_mut()
+    }
+
+    pub fn uplink(&mut self) -> &mut Uplink<SimDisk> {
+        &mut self.agent().expect("no agent is running").uplink
+    }
+
+    pub fn collector(&self) -> Option<&Collector<SimDisk, Address>> {
+        self.hosts[self.host].running.as_ref().map(|host| &host.collector)
+    }
+
+    pub fn has_said(&self, words: &str) -> bool {
+        self.warnings.iter().any(|warning| warning.contains(words))
+    }
+
+    /// Starts the agent, on a box whose clock is wrong by `skew`.
+    pub fn start_agent(&mut self, skew: i64) {
+        let edge = &mut self.edges[self.edge];
+        edge.agent = Agent::start(&edge.spool, &self.setup, self.now, skew);
+        if edge.agent.is_none() && edge.spool.faults().syncs == 0 {
+            return self.expose(self.edge);
+        }
+        self.runs += 1;
+        (edge.run, edge.port) = (self.runs, edge.port + 1);
+        let is_synced = edge.spool.faults().syncs == 0;
+        edge.unsynced.drain(..).for_each(|number| self.written[number].at_risk |= !is_synced);
     }
 
     pub fn start_host(&mut self) {
-        let (disk, started) = (self.store.mount(), self.now);
-        let now = self.host_time(started);
-        match Collector::open(disk.clone(), self.setup.collector.clone(), now) {
+        let (disk, started) = (self.store().mount(), self.now);
+        match Collector::open(disk.clone(), self.setup.collector.clone(), self.host_time(started)) {
             _ if disk.is_dead() => {}
-            opened => self.host = Some(Host { collector: opened.unwrap(), disk, started }),
+            Err(_) if disk.faults() != Faults::default() => {}
+            opened => {
+                self.hosts[self.host].running =
+                    Some(RunningHost { collector: opened.unwrap(), disk, started });
+            }
         }
     }
 
     /// Ends the agent as SIGTERM does when nobody answers.
     pub fn stop_agent(&mut self) {
-        let Some(agent) = &mut self.agent else { return };
-        agent.uplink.close(Millis(self.now - agent.started));
-        let put_away = agent.uplink.put_away();
-        self.warnings.extend(agent.uplink.take_warnings());
-        if !agent.disk.is_dead() {
-            put_away.unwrap();
-            self.agent = None;
+        let edge = &mut self.edges[self.edge];
+        let Some(agent) = &mut edge.agent else { return };
+        let is_put_away = agent.stop(self.now);
+        assert!(is_put_away || agent.disk.is_dead() || agent.disk.faults() != Faults::default());
+        if is_put_away && !agent.disk.is_dead() {
+            self.end_agent(self.edge);
+        } else if !agent.disk.is_dead() {
+            edge.spool.kill(false);
         }
         self.bury();
     }
 
     pub fn stop_host(&mut self) {
-        if let Some(mut host) = self.host.take() {
+        if let Some(mut host) = self.hosts[self.host].running.take() {
             host.collector.close(self.host_time(host.started));
         }
     }
 
+    pub fn set_spool_faults(&mut self, faults: Faults) {
+        self.edges[self.edge].set_faults(faults, self.now);
+    }
+
     /// Gives the agent the record that `make` makes of the next number.
     pub fn write(&mut self, make: impl FnOnce(usize, &mut Rng) -> Body) {
+        self.write_with(make, |agent, now, body| agent.uplink.write(agent.node, now, now, body));
+    }
+
+    /// Like [`write`](Self::write), but `give` hands the record over.
+    pub fn write_with(
+        &mut self,
+        make: impl FnOnce(usize, &mut Rng) -> Body,
+        give: impl FnOnce(&mut Agent, Millis, &Body),
+    ) {
         self.bury();
-        let Some(agent) = &mut self.agent else { return };
-        let (body, now) =
-            (make(self.written.len(), &mut self.rng), Millis(self.now - agent.started));
-        agent.uplink.write(agent.node, now, now, &body);
+        let edge = &mut self.edges[self.edge];
+        let Some(agent) = &mut edge.agent else { return };
+        let body = make(self.written.len(), &mut self.rng);
+        give(agent, agent.time(self.now), &body);
         agent.wake = Some(self.now);
-        let (at, boot, clock) = (self.now, self.boots, agent.clock);
-        self.written.push(Written { body, at, boot, at_risk: false, clock });
+        let (at, run, clock) = (self.now, edge.run, agent.clock);
+        self.written.push(Written { body, at, run, at_risk: false, clock, arrived: None });
         self.bury();
+    }
+
+    /// Writes a sample each second.
+    pub fn sample_for(&mut self, seconds: i64) {
+        for _ in 0..seconds {
+            self.write(workload::sample);
+            self.run_for(SECOND);
+        }
     }
 
     /// Takes both directions down for a while.
@@ -196,8 +205,8 @@ impl World {
         self.bury();
         while let Some(next) = self.next_event().filter(|&next| next <= end) {
             self.now = self.now.max(next);
-            self.turn_of_host();
-            self.turn_of_agent();
+            self.turn_of_hosts();
+            self.turn_of_agents();
             self.bury();
         }
         self.now = end;
@@ -205,23 +214,23 @@ impl World {
 
     /// Closes the agent's session, and runs until its spool is empty.
     pub fn drain(&mut self) {
-        let agent = self.agent.as_mut().unwrap();
-        agent.uplink.close(Millis(self.now - agent.started));
-        agent.wake = Some(self.now);
-        let give_up = self.now.max(self.up.down_until).max(self.down.down_until) + 4 * HOUR;
-        while !self.agent.as_ref().unwrap().uplink.is_acknowledged() {
-            assert!(self.now < give_up, "the spool never empties: {:?}", self.warnings);
+        let now = self.now;
+        let agent = self.agent().expect("no agent is running");
+        agent.uplink.close(agent.time(now));
+        agent.wake = Some(now);
+        let give_up = now.max(self.up.down_until).max(self.down.down_until) + 4 * HOUR;
+        while !self.uplink().is_acknowledged() {
+            assert!(self.now < give_up, "the spool never empties: {:?}", self.warnings.last());
             self.run_for(SECOND);
         }
         self.stop_agent();
     }
 
     fn next_event(&self) -> Option<i64> {
-        let agent = self.agent.iter().flat_map(|agent| {
-            agent.uplink.deadline().map(|due| agent.started + due.0).into_iter().chain(agent.wake)
-        });
-        let host = self.host.iter().map(|host| host.started + host.collector.deadline().0);
-        agent.chain(host).chain(self.up.next_arrival()).chain(self.down.next_arrival()).min()
+        let agents = self.edges.iter().filter_map(|edge| edge.agent.as_ref()?.next_event());
+        let hosts = self.hosts.iter().filter_map(|host| host.running.as_ref());
+        let hosts = hosts.map(|host| host.started + host.collector.deadline().0);
+        agents.chain(hosts).chain(self.up.next_event()).chain(self.down.next_event()).min()
     }
 
     fn host_time(&self, started: i64) -> Now {
@@ -229,74 +238,87 @@ impl World {
         Now { elapsed: Millis(self.now - started), wall }
     }
 
-    fn turn_of_host(&mut self) {
-        let now = self.host_time(self.host.as_ref().map_or(0, |host| host.started));
+    fn turn_of_hosts(&mut self) {
+        let origin = self.host_time(0);
+        let time =
+            |host: &RunningHost| Now { elapsed: Millis(origin.elapsed.0 - host.started), ..origin };
         while let Some((from, frame)) = self.up.receive(self.now) {
-            self.host
-                .iter_mut()
-                .for_each(|it| _ = it.collector.handle_frame(Some(from), &frame, now));
-        }
-        let Some(Host { collector, disk, .. }) = &mut self.host else { return };
-        collector.handle_timeout(now);
-        while let Some((to, ack)) = collector.poll_ack().filter(|_| !disk.is_dead()) {
-            self.down.send(self.now, to, &ack);
-        }
-        while collector.pop().is_some() {}
-    }
-
-    fn turn_of_agent(&mut self) {
-        while let Some((to, ack)) = self.down.receive(self.now) {
-            if let Some(agent) = self.agent.as_mut().filter(|_| to.port == self.port) {
-                agent.uplink.handle_reply(to.link, &ack, Millis(self.now - agent.started));
-                agent.wake = Some(self.now);
+            let index = from.link % self.hosts.len();
+            if let Some(host) = &mut self.hosts[index].running {
+                host.collector.handle_frame(Some(from), &frame, time(host));
             }
         }
-        let Some(Agent { uplink, disk, started, wake, .. }) = &mut self.agent else { return };
-        let now = Millis(self.now - *started);
-        if uplink.deadline().is_some_and(|due| due <= now) {
-            uplink.handle_timeout(now);
-        } else if wake.is_none_or(|wake| wake > self.now) {
-            return;
-        }
-        *wake = None;
-        for link in 0..self.setup.links.len() {
-            while !disk.is_dead() {
-                match uplink.poll_transmit(link, now) {
-                    Transmit::Frame(frame) => {
-                        self.up.send(self.now, Address { link, port: self.port }, &frame);
+        for host in self.hosts.iter_mut().filter_map(|host| host.running.as_mut()) {
+            host.collector.handle_timeout(time(host));
+            while let Some((to, ack)) = host.collector.poll_ack().filter(|_| !host.disk.is_dead()) {
+                self.down.send(self.now, to, &ack);
+            }
+            while let Some(event) = host.collector.pop_event() {
+                match event {
+                    ReadEvent::Notice(notice) => self.warnings.push(notice.to_string()),
+                    ReadEvent::Record(record) if !matches!(record.body, Body::Loss { .. }) => {
+                        self.written[workload::number(&record.body)]
+                            .arrived
+                            .get_or_insert(self.now);
                     }
-                    Transmit::Wait(until) => {
-                        assert!(until.is_none_or(|until| until > now), "a link would spin");
-                        *wake =
-                            until.map(|until| *started + until.0).into_iter().chain(*wake).min();
-                        break;
-                    }
+                    _ => {}
                 }
             }
         }
-        self.warnings.extend(uplink.take_warnings());
+    }
+
+    fn turn_of_agents(&mut self) {
+        while let Some((to, ack)) = self.down.receive(self.now) {
+            let edge = &mut self.edges[to.edge];
+            if let Some(agent) = edge.agent.as_mut().filter(|_| to.port == edge.port) {
+                agent.uplink.handle_reply(to.link, &ack, agent.time(self.now));
+                agent.wake = Some(self.now);
+                self.last_ack = Some((to, ack));
+            }
+        }
+        for (index, edge) in self.edges.iter_mut().enumerate() {
+            let Some(agent) = &mut edge.agent else { continue };
+            let from = Address { edge: index, link: 0, port: edge.port };
+            agent.take_turn(from, &self.setup, self.now, &mut self.up, &mut self.tap);
+            self.warnings.extend(agent.uplink.take_warnings());
+        }
     }
 
     /// Drops the processes that were killed, and notes what the manual lets that cost.
     fn bury(&mut self) {
-        self.host.take_if(|host| host.disk.is_dead());
-        if self.agent.take_if(|agent| agent.disk.is_dead()).is_some() {
-            let since = self.now - i64::from(self.setup.encode.max_delay.unwrap());
-            let unsynced_since = since - i64::from(self.setup.spool.sync_every);
-            let recent = self.written.iter_mut().enumerate().rev();
+        self.hosts.iter_mut().for_each(|host| _ = host.running.take_if(|it| it.disk.is_dead()));
+        for index in 0..self.edges.len() {
+            if !self.edges[index].agent.as_ref().is_some_and(|agent| agent.disk.is_dead()) {
+                continue;
+            }
+            self.end_agent(index);
+            let edge = &mut self.edges[index];
+            // A frame can wait for the job that is running, and then for its own.
+            let in_memory = i64::from(self.setup.encode.max_delay.unwrap())
+                + 3 * self.setup.disk_delay.unwrap_or(0);
+            let unsynced = in_memory + i64::from(self.setup.spool.sync_every);
+            let failing = edge.unwritable.as_ref().filter(|span| span.end > self.now);
+            let since = failing.map_or(self.now - in_memory, |span| span.start - unsynced);
             for (number, it) in
-                recent.take_while(|(_, it)| it.boot == self.boots && it.at >= unsynced_since)
+                self.written.iter_mut().enumerate().filter(|(_, it)| it.run == edge.run)
             {
                 it.at_risk |= it.at >= since;
-                self.unsynced.push(number);
+                edge.unsynced.extend((it.at >= self.now - unsynced).then_some(number));
             }
-            self.expose();
+            self.expose(index);
         }
     }
 
-    fn expose(&mut self) {
-        if self.spool.lost_power() {
-            self.unsynced.drain(..).for_each(|number| self.written[number].at_risk = true);
+    fn end_agent(&mut self, index: usize) {
+        let Some(mut agent) = self.edges[index].agent.take() else { return };
+        self.warnings.extend(agent.uplink.take_warnings());
+        agent.empty_into_tap(&self.setup, self.now, &mut self.tap);
+    }
+
+    fn expose(&mut self, index: usize) {
+        let edge = &mut self.edges[index];
+        if edge.spool.lost_power() {
+            edge.unsynced.drain(..).for_each(|number| self.written[number].at_risk = true);
         }
     }
 }
