@@ -49,7 +49,7 @@
 //! | `compile` | Compile logs |
 //! | `parity` | Erasure parity for compile logs on one-way links |
 //! | `ack` | Acknowledgements and retransmission |
-//! | `seal` | Encrypted and authenticated frames |
+//! | `seal` | Encrypted and authenticated frames, with `Sender::sealed` |
 //! | `small-crc` | A CRC without a table: 1 KiB less flash, and more time |
 //! | `async` | Writing to `embedded-io-async` |
 //! | `defmt` | `defmt::Format` on the public types |
@@ -95,12 +95,14 @@ pub use record::Record;
 pub use sample::{Describe, Description, MAX_BATCH, MAX_DEVICES, Metrics, Schema};
 #[cfg(feature = "compile")]
 pub use send::CompileLog;
+#[cfg(feature = "seal")]
+pub use send::{BootCounter, BootCounterError, SealedSession};
 pub use send::{Config, Device, Sender};
 pub use time::{Anchor, Clock, Millis};
 pub use value::{Absence, Value};
 pub use wire::catalog::{Catalog, Counts};
 pub use wire::deframe::{Deframer, Scan};
-pub use wire::envelope::{Form, MAX_COUNTER, peek_catalog, peek_tag};
+pub use wire::envelope::{Form, MAX_COUNTER, peek_catalog, peek_form, peek_tag};
 pub use wire::identity::{MAX_NAME, Origin, SessionId, SessionTag, SpoolId};
 #[cfg(feature = "seal")]
 pub use wire::seal::{FleetKey, NodeKey};

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 
-use emberwire_core::{Anchor, Error as CoreError, Frame, Millis, Origin, SessionId};
+use emberwire_core::{Anchor, Error as CoreError, Frame, Millis};
 use emberwire_schema::{Body, Record};
 
 use crate::encoder::{EncodeOptions, Encoder};
 use crate::error::Error;
 use crate::framing::append_frame;
-use crate::random::random_u64;
 
 /// Most sessions that are open at once. With more nodes than that, all are closed and start anew.
 const MAX_OPEN: usize = 4096;
@@ -77,8 +76,7 @@ impl<W: Write> CaptureWriter<W> {
         } else if self.sessions.len() == MAX_OPEN {
             self.close_sessions()?;
         }
-        let mut encoder =
-            Encoder::new(Origin::new(&record.node, SessionId(random_u64()?)), &self.options)?;
+        let mut encoder = Encoder::start(&record.node, None, &self.options)?;
         let anchor = Anchor { unix_at_zero: record.time.0, clock: record.clock.into() };
         encoder.set_anchor(anchor);
         self.sessions.insert(record.node.clone(), Open { encoder, anchor, latest: Millis(0) });

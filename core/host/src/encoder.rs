@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use emberwire_core::{
-    Anchor, CompileLog, Config, Device, Error as CoreError, MAX_FRAME, MAX_METRICS, Millis, Origin,
-    Sender, Sink,
+    Anchor, CompileLog, Config, Device, Error as CoreError, MAX_FRAME, MAX_METRICS, Millis,
+    NodeKey, Origin, SealedSession, Sender, Sink, SpoolId,
 };
 use emberwire_schema::{Body, Layout, SharedLayout, UnixMillis};
 
 use crate::error::Error;
 use crate::keys::Keys;
+use crate::random::fill_random;
 
 /// Enough rows for a group of 32 fragments at any parity share.
 const PARITY_ROWS: usize = 32;
@@ -38,6 +39,18 @@ impl Default for EncodeOptions {
     }
 }
 
+impl EncodeOptions {
+    fn config<'a>(&self, origin: Origin<'a>) -> Config<'a> {
+        let config = Config::new(origin).batch(self.batch).frame_size(self.frame_size);
+        let config = self.max_delay.map_or(config.offline(), |millis| config.max_delay(millis));
+        if self.tagged { config.tagged() } else { config }
+    }
+
+    fn key_for(&self, node: &str) -> Result<Option<NodeKey>, Error> {
+        self.keys.as_ref().map(|keys| keys.for_sending(node)).transpose()
+    }
+}
+
 /// Encodes one session of one node. Like the core, it does no I/O and reads no clock.
 ///
 /// After [`TooManyDevices`](CoreError::TooManyDevices) or [`Exhausted`](CoreError::Exhausted), close
@@ -52,23 +65,36 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    /// Starts a session.
+    /// Starts a session with a new random id.
+    pub fn start(
+        node: &str,
+        spool: Option<SpoolId>,
+        options: &EncodeOptions,
+    ) -> Result<Self, Error> {
+        let session = SealedSession::from_random(fill_random)?;
+        let origin = session.origin(node);
+        let config = options.config(spool.map_or(origin, |spool| origin.spooled(spool)));
+        let sender = match options.key_for(node)? {
+            Some(key) => Sender::sealed(&config, &key, session),
+            None => Sender::new(&config),
+        };
+        Self::with_sender(sender?, options)
+    }
+
+    /// Starts a session with an id of the caller's. With keys, prefer [`start`](Self::start): an id
+    /// that is used twice gives away the frames of both sessions.
     pub fn new(origin: Origin<'_>, options: &EncodeOptions) -> Result<Self, Error> {
-        let key = options.keys.as_ref().map(|keys| keys.for_sending(origin.node)).transpose()?;
-        let mut config = Config::new(origin).batch(options.batch).frame_size(options.frame_size);
-        config = options.max_delay.map_or(config.offline(), |millis| config.max_delay(millis));
-        config = key.as_ref().map_or(config, |key| config.sealed(key));
-        config = if options.tagged { config.tagged() } else { config };
+        let (config, key) = (options.config(origin), options.key_for(origin.node)?);
+        #[expect(deprecated, reason = "the caller has chosen the id, and answers for it")]
+        let config = key.as_ref().map_or(config, |key| config.sealed(key));
+        Self::with_sender(Sender::new(&config)?, options)
+    }
+
+    fn with_sender(sender: Sender<MAX_FRAME>, options: &EncodeOptions) -> Result<Self, Error> {
         if options.parity > 100 {
             return Err(CoreError::Parity.into());
         }
-        Ok(Self {
-            sender: Sender::new(&config)?,
-            devices: Vec::new(),
-            log: None,
-            parity: options.parity,
-            unix_at_zero: 0,
-        })
+        Ok(Self { sender, devices: Vec::new(), log: None, parity: options.parity, unix_at_zero: 0 })
     }
 
     /// The core's sender, for catalogs, floors and acknowledgements.

@@ -19,7 +19,7 @@ pub struct Config<'a> {
     pub(super) sparse_learning: bool,
     tagged: bool,
     #[cfg(feature = "seal")]
-    key: Option<&'a NodeKey>,
+    pub(super) key: Option<&'a NodeKey>,
 }
 
 impl<'a> Config<'a> {
@@ -71,8 +71,9 @@ impl<'a> Config<'a> {
         Self { tagged: true, ..self }
     }
 
-    /// Seals each frame with the node's key.
+    /// Seals each frame with the node's key. No session id may ever be used with it twice.
     #[cfg(feature = "seal")]
+    #[deprecated(note = "two senders from this `Config` would repeat nonces; use `Sender::sealed`")]
     pub const fn sealed(self, key: &'a NodeKey) -> Self {
         Self { key: Some(key), ..self }
     }

@@ -9,6 +9,8 @@ mod fragments;
 #[cfg(feature = "parity")]
 mod parity_group;
 mod pieces;
+#[cfg(feature = "seal")]
+mod sealed_session;
 mod session;
 mod transmitter;
 
@@ -17,6 +19,8 @@ pub use compile_log::CompileLog;
 pub use config::Config;
 pub use device::Device;
 use pieces::{Content, PieceWriter};
+#[cfg(feature = "seal")]
+pub use sealed_session::{BootCounter, BootCounterError, SealedSession};
 use session::SendSession;
 use transmitter::Transmitter;
 
@@ -27,6 +31,8 @@ use crate::sample::description::Describe;
 use crate::time::{Anchor, Millis};
 use crate::value::Value;
 use crate::wire::identity::Origin;
+#[cfg(feature = "seal")]
+use crate::wire::seal::NodeKey;
 
 /// Turns one session's records into frames of at most `FRAME` bytes.
 ///
@@ -40,6 +46,19 @@ impl<const FRAME: usize> Sender<FRAME> {
     /// Starts a session. Nothing is sent before the first record.
     pub fn new(config: &Config<'_>) -> Result<Self, Error> {
         Ok(Self { session: SendSession::new(config, FRAME)? })
+    }
+
+    /// Starts a session whose frames are sealed with the node's key. Its id is that of `session`,
+    /// whichever id `config` has.
+    #[cfg(feature = "seal")]
+    pub fn sealed(
+        config: &Config<'_>,
+        key: &NodeKey,
+        session: SealedSession,
+    ) -> Result<Self, Error> {
+        let mut config = *config;
+        (config.origin.session, config.key) = (session.id, Some(key));
+        Self::new(&config)
     }
 
     /// The node and the session that these frames come from.

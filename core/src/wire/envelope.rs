@@ -70,6 +70,11 @@ pub fn peek_tag(frame: &[u8]) -> Option<SessionTag> {
     Some(Envelope::parse(frame).ok()?.header?.tag)
 }
 
+/// How a frame claims to be wrapped. Nothing is checked.
+pub fn peek_form(frame: &[u8]) -> Option<Form> {
+    Some(Envelope::parse(frame).ok()?.form)
+}
+
 /// Whether a frame looks like a catalog, for a quick first pass over a file. Nothing is checked.
 pub fn peek_catalog(frame: &[u8]) -> bool {
     Envelope::parse(frame).is_ok_and(|envelope| envelope.kind == kind::CATALOG)

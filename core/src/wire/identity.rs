@@ -6,7 +6,7 @@ pub const MAX_NAME: usize = 64;
 /// Tells one run of a sender from all its others. Take it from a random source or a boot counter.
 ///
 /// A sealed session must never reuse an id: that repeats nonces, which reveals the frames of both
-/// sessions.
+/// sessions. So a sealed sender takes its id from a `SealedSession`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct SessionId(pub u64);

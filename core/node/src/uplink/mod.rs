@@ -19,7 +19,7 @@ use emberwire_core::delivery::Extensions;
 use emberwire_core::{Anchor, Millis};
 use emberwire_delivery::Lane;
 pub use emberwire_delivery::Release;
-use emberwire_host::{Disk, EncodeOptions, Error, Link};
+use emberwire_host::{Disk, EncodeOptions, Encoder, Error, Link};
 use emberwire_schema::{Body, UnixMillis};
 use links::Links;
 use node::Node;
@@ -89,7 +89,7 @@ impl<D: Disk> Uplink<D> {
     /// Checks that a node of this name could send with these options. Do so before opening its
     /// [`Spool`], so that a name or key that is refused leaves no mark there.
     pub fn check_node(name: &str, options: &EncodeOptions) -> Result<(), Error> {
-        node::new_encoder(name, options, None).map(drop)
+        Encoder::start(name, None, options).map(drop)
     }
 
     /// Like [`add_node`](Self::add_node), for the node of a spool that is open already.
@@ -176,6 +176,20 @@ impl<D: Disk> Uplink<D> {
             spooling.spool.set_checkpoint(checkpoint);
         }
         self.upkeep(node, now);
+    }
+
+    /// Has a node's spool synced by its next job, with its checkpoint.
+    pub fn sync_soon(&mut self, node: NodeId, now: Millis) {
+        if let Some(spooling) = &mut self.nodes[node.0].spooling {
+            spooling.spool.sync_soon(now);
+        }
+        self.upkeep(node, now);
+    }
+
+    /// Encodes a node's unfinished batches, whatever their deadlines.
+    pub fn flush(&mut self, node: NodeId, now: Millis) {
+        self.nodes[node.0].flush(&mut self.links, now);
+        self.upkeep_if_changed(node, now);
     }
 
     /// The newest checkpoint of a node that has reached the disk, or nothing.
@@ -388,5 +402,46 @@ impl<D: Disk> Uplink<D> {
 
     fn spoolings(&self) -> impl Iterator<Item = &Spooling<D>> {
         self.nodes.iter().filter_map(|node| node.spooling.as_ref())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use emberwire_host::{Directory, Now, ReadEvent, Receiver, ReceiverOptions};
+    use emberwire_schema::Record;
+
+    use super::queue::Queued;
+    use super::*;
+
+    #[test]
+    fn the_node_whose_compile_log_a_link_has_broken_is_the_one_that_starts_a_new_segment() {
+        let mut uplink = Uplink::<Directory>::new(&["-".parse().unwrap()]);
+        let (mut options, now) = (EncodeOptions::default(), Millis(0));
+        options.tagged = true;
+        let [mcu, other] = ["mcu", "other"]
+            .map(|name| uplink.add_node(name, &options, None, UnixMillis(0)).unwrap());
+        let compile = |uplink: &mut Uplink<_>, node, stage: u8| {
+            uplink.write(node, now, now, &Body::Compilation([0x10, stage][..].into()));
+            uplink.flush(node, now);
+        };
+        compile(&mut uplink, mcu, 1);
+        // The other node fills the lane, which pushes out the start of the first node's segment.
+        let flood = Queued { bytes: vec![0; 4 << 20].into(), node: other, is_controlled: false };
+        uplink.links.queues[0].push(Lane::Compile, flood);
+        assert!(uplink.links.queues[0].pop(Lane::Compile, now).is_some());
+        compile(&mut uplink, other, 2);
+        compile(&mut uplink, mcu, 3);
+
+        let mut receiver = Receiver::new(ReceiverOptions::default());
+        while let Transmit::Frame(frame) = uplink.poll_transmit(0, now) {
+            receiver.handle_frame(&frame, Now::default());
+        }
+        let entries = std::iter::from_fn(|| receiver.pop_event()).filter_map(|event| match event {
+            ReadEvent::Record(Record { node, body: Body::Compilation(entry), .. }) => {
+                Some(format!("{node} {}", entry[1]))
+            }
+            _ => None,
+        });
+        assert_eq!(entries.collect::<Vec<_>>(), ["other 2", "mcu 3"]);
     }
 }

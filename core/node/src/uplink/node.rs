@@ -3,11 +3,9 @@
 mod upkeep;
 
 use emberwire_core::delivery::Extensions;
-use emberwire_core::{
-    Anchor, Clock, Error as CoreError, Frame, Millis, Origin, Role, SessionId, Sink, SpoolId,
-};
+use emberwire_core::{Anchor, Clock, Error as CoreError, Frame, Millis, Role, Sink};
 use emberwire_delivery::Lane;
-use emberwire_host::{EncodeOptions, Encoder, Error, random_u64};
+use emberwire_host::{EncodeOptions, Encoder, Error};
 use emberwire_schema::pb::v1::{Loss, loss::Cause};
 use emberwire_schema::{Body, Kind, UnixMillis};
 
@@ -51,16 +49,6 @@ pub(super) struct Marking {
     pub floor_link: Option<usize>,
 }
 
-/// Starts a session with a new random id.
-pub(super) fn new_encoder(
-    name: &str,
-    options: &EncodeOptions,
-    spool: Option<SpoolId>,
-) -> Result<Encoder, Error> {
-    let origin = Origin::new(name, SessionId(random_u64()?));
-    Encoder::new(spool.map_or(origin, |spool| origin.spooled(spool)), options)
-}
-
 pub(super) fn is_alert(body: &Body) -> bool {
     body.with_control(UnixMillis(0), |record| record.is_alert()) == Some(true)
 }
@@ -88,7 +76,7 @@ impl<D> Node<D> {
             id,
             name: name.into(),
             options: options.clone(),
-            encoder: new_encoder(name, options, spooling.as_ref().map(|it| it.spool.id()))?,
+            encoder: Encoder::start(name, spooling.as_ref().map(|it| it.spool.id()), options)?,
             spooling,
             anchor: None,
             clock_change: None,
@@ -248,7 +236,7 @@ impl<D> Node<D> {
         let spool = self.spooling.as_mut().map(|it| it.start_session(unix_seconds)).transpose();
         match spool
             .map_err(Error::from)
-            .and_then(|spool| new_encoder(&self.name, &self.options, spool))
+            .and_then(|spool| Encoder::start(&self.name, spool, &self.options))
         {
             Ok(encoder) => {
                 (self.encoder, self.is_closed, self.segment_ends_at) = (encoder, false, None)

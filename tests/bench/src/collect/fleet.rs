@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use emberwire_core::{
-    Anchor, Clock, Config, Device, Frame, MAX_METRICS, Millis, Origin, Sender, SessionId, SpoolId,
+    Anchor, Clock, Config, Device, Frame, MAX_METRICS, Millis, SealedSession, Sender, SpoolId,
 };
 use emberwire_io::{Keys, random_u64};
 use emberwire_schema::{Layout, Metric, SharedLayout, Value};
@@ -54,8 +54,11 @@ impl Fleet {
         let node = |index| {
             let name = format!("edge-box-{index:05}");
             let spool = SpoolId { generation: random_u64()?, boot: 0 };
-            let origin = Origin::new(&name, SessionId(random_u64()?)).spooled(spool);
-            let mut sender = Sender::new(&Config::new(origin).sealed(&keys.for_sending(&name)?))?;
+            let session = SealedSession::from_random(|bytes| {
+                random_u64().map(|random| bytes.copy_from_slice(&random.to_le_bytes()))
+            })?;
+            let config = Config::new(session.origin(&name).spooled(spool));
+            let mut sender = Sender::sealed(&config, &keys.for_sending(&name)?, session)?;
             sender.set_anchor(Anchor { unix_at_zero: 1_780_000_000_000, clock: Clock::Synced });
             let devices = layouts.iter().map(|layout| Device::new(layout.clone()));
             anyhow::Ok(Node { devices: devices.collect(), sender, sent: 0, floor: 0 })
