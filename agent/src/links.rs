@@ -91,7 +91,7 @@ impl Links {
                 _ => bail!("cannot send to {link}"),
             }
         }
-        relay::start(&config.relay, settings, &shared, clock.clone(), sources)?;
+        relay::start(config, settings, &shared, clock.clone(), sources)?;
         let (links, spools) = (config.to.clone(), config.spool.is_some());
         Ok(Self { shared, links, node, spools, clock, replay, inventory: None })
     }

@@ -65,6 +65,10 @@ pub struct LinkSettings {
     #[serde(deserialize_with = "links")]
     pub relay: Vec<Link>,
 
+    /// Whether a relay that has keys takes frames that are not sealed [default: allow]
+    #[arg(long, value_name = "POLICY")]
+    pub relay_unsealed: Option<RelayUnsealed>,
+
     /// Whether this box's wall clock is right [default: auto]
     #[arg(long)]
     pub clock: Option<ClockTrust>,
@@ -79,6 +83,16 @@ pub enum SpoolRelease {
     Any,
     /// When the collector of every link has it, so that each gets all
     All,
+}
+
+/// What a relay that has keys does with frames that are not sealed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum RelayUnsealed {
+    /// Take them from this box's own wires, under a name that has never sent sealed ones
+    Allow,
+    /// Drop them all
+    Refuse,
 }
 
 /// How the agent learns whether its wall clock is right.

@@ -2,175 +2,179 @@
 //!
 //! Its records are framed anew in a session of their own. So they are batched, spooled and sealed
 //! like the box's, and a boot counter that repeats cannot make this box repeat a nonce.
+//! `docs/relay.md` has the guarantees. This file has the thread of each link.
 
-use std::collections::HashMap;
-use std::fs;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+mod admission;
+mod context;
+mod history;
+mod intake;
+mod node;
+mod nodes;
+mod report;
+mod routes;
+mod session;
 
-use anyhow::{Result, bail, ensure};
-use emberwire_core::{Anchor, Clock, Millis};
-use emberwire_host::{Directory, Endpoint, Item, Link, SourceOptions, Stream, udp};
-use emberwire_node::uplink::{NodeId, spooled_node};
-use emberwire_schema::pb::v1::{Loss, event::Kind, loss::Cause};
-use emberwire_schema::text::printable;
-use emberwire_schema::{Body, Record};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Result, ensure};
+use emberwire_core::{Deframer, Millis};
+use emberwire_host::{Chunk, Endpoint, Link, LinkInput, Now, udp};
+use intake::{Intake, LinkPolicy};
+use nodes::Nodes;
+use report::Reporter;
+use routes::Peer;
 
 use super::clock::WallClock;
 use super::settings::Settings;
 use super::shared::Shared;
+use crate::config::links::{LinkSettings, RelayUnsealed};
 use crate::log::say;
 use crate::source::{SourceContext, Sources};
 
-/// Most nodes that are relayed. Each has its own encoder, and its own spool up to the limit.
-const MAX_NODES: usize = 16;
-const POLL: Duration = Duration::from_millis(200);
-const REPORT_AFTER: Duration = Duration::from_secs(10);
-const SPOOL_PREFIX: &str = "relay-";
-
-struct Relay {
-    settings: Settings,
-    shared: Arc<Shared>,
-    clock: WallClock,
-    /// Each node, and the origin of its times if it has a clock of its own.
-    nodes: HashMap<Arc<str>, (NodeId, i64)>,
-}
+/// The longest wait for input, and how often a link's receiver is told that time has passed.
+const TICK: Duration = Duration::from_millis(200);
 
 /// Starts a source for each link, and resumes the spools of nodes that were relayed before.
 pub fn start(
-    links: &[Link],
+    config: &LinkSettings,
     settings: Settings,
     shared: &Arc<Shared>,
     clock: WallClock,
     sources: &Sources,
 ) -> Result<()> {
-    let mut relay = Relay { settings, shared: shared.clone(), clock, nodes: HashMap::new() };
-    for name in relay.spooled_nodes() {
-        if let Err(error) = relay.node(&name.into()) {
-            say!("{error:#}");
-        }
-    }
-    let keys = relay.settings.encode.keys.clone();
-    let relay = Arc::new(Mutex::new(relay));
-    for link in links {
-        let mut options = SourceOptions::default();
-        options.keys = keys.clone();
-        // What this box relays it vouches for, so beyond its own wires it takes only sealed frames.
-        options.allow_unsealed = match &link.endpoint {
-            Endpoint::Udp(target) => {
-                udp::resolve(target)?.iter().all(|address| address.ip().is_loopback())
-            }
-            _ => true,
-        };
+    let (mut inputs, mut policies) = (Vec::new(), Vec::new());
+    for link in &config.relay {
+        let allows_unsealed =
+            config.relay_unsealed != Some(RelayUnsealed::Refuse) && is_own_wire(link)?;
         ensure!(
-            options.allow_unsealed || keys.is_some(),
+            allows_unsealed || settings.encode.keys.is_some(),
             "relaying from {link} needs a key file, or anyone could send"
         );
-        let (source, relay) = (Stream::open(link, &options)?, relay.clone());
-        sources.spawn("relay", move |context| pass_on(source, &relay, context))?;
+        let input = LinkInput::open(link, true)?;
+        let acknowledges = link.ack && settings.spool.is_some();
+        policies.push(LinkPolicy { allows_unsealed, acknowledges, is_live: input.is_live() });
+        inputs.push(input);
+    }
+    let reporter = Reporter::new(sources.outbox().clone());
+    let nodes = Nodes::new(settings, shared.clone(), clock);
+    let intake = Arc::new(Mutex::new(Intake::new(nodes, &policies, reporter)));
+    for (index, (input, link)) in inputs.into_iter().zip(&config.relay).enumerate() {
+        let mut listener = Listener {
+            index,
+            link: link.clone(),
+            input,
+            intake: intake.clone(),
+            deframer: Box::default(),
+            has_read: false,
+            waited: Duration::ZERO,
+            last_tick: Duration::ZERO,
+            now: Now::at(SystemTime::now()),
+        };
+        sources.spawn("relay", move |context| {
+            if let Err(error) = listener.listen(context) {
+                say!("relay: {error}");
+            }
+            listener.finish();
+            Ok(())
+        })?;
     }
     Ok(())
 }
 
-fn pass_on(mut source: Stream, relay: &Mutex<Relay>, context: &SourceContext) -> Result<()> {
-    let mut refused = Refused::default();
-    loop {
-        if context.shutdown.is_requested() {
-            source.stop();
-        }
-        match source.poll(POLL) {
-            Ok(Item::Record(record)) => {
-                if let Err(error) =
-                    relay.lock().unwrap_or_else(PoisonError::into_inner).write(&record)
-                {
-                    refused.add(&error);
+/// What this box relays it vouches for, so beyond its own wires it takes only sealed frames.
+fn is_own_wire(link: &Link) -> Result<bool> {
+    let Endpoint::Udp(target) = &link.endpoint else { return Ok(true) };
+    Ok(udp::resolve(target)?.iter().all(|address| address.ip().is_loopback()))
+}
+
+/// One link's thread. It waits for its link only while it does not hold the intake.
+struct Listener {
+    index: usize,
+    link: Link,
+    input: LinkInput,
+    intake: Arc<Mutex<Intake>>,
+    deframer: Box<Deframer>,
+    has_read: bool,
+    /// The receiver's clock: the time spent waiting for input. It stops while the thread is busy, so
+    /// that frames which are already in a buffer are not taken for lost.
+    waited: Duration,
+    last_tick: Duration,
+    now: Now,
+}
+
+fn lock(intake: &Mutex<Intake>) -> MutexGuard<'_, Intake> {
+    intake.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Listener {
+    /// Runs until the input ends or fails, or the agent stops.
+    fn listen(&mut self, context: &SourceContext) -> Result<()> {
+        let (index, intake) = (self.index, &self.intake);
+        let written = self.input.preview(|scan, now| lock(intake).preview(index, scan, now))?;
+        self.now = written.unwrap_or(self.now);
+        let mut buffer = Vec::new();
+        while !context.shutdown.is_requested() {
+            let mut intake = lock(&self.intake);
+            let wait = intake.poll().map_or(TICK, |wait| wait.min(TICK));
+            let (answers, is_full) = (intake.take_answers(index), intake.is_full());
+            drop(intake);
+            for (remote, frame) in answers {
+                if let Err(error) = self.input.answer(&frame, remote) {
+                    say!("relay: {error}");
                 }
             }
-            Ok(Item::Text(text)) => {
-                text.lines().for_each(|line| say!("relay: {}", printable(line)))
+            if is_full && !self.input.is_live() {
+                std::thread::sleep(wait);
+            } else if !self.receive(&mut buffer, wait)? {
+                break;
             }
-            Ok(Item::Notice(notice)) => {
-                say!("relay: {notice}");
-                context.outbox.event("", Kind::Notice, "relay", notice);
-            }
-            Ok(Item::End) => {
-                refused.report(context, Duration::ZERO);
-                return Ok(());
-            }
-            Ok(_) => {}
-            Err(error) => say!("relay: {error}"),
         }
-        refused.report(context, REPORT_AFTER);
-    }
-}
-
-/// Records that cannot be passed on: how many, since when, and why the first could not.
-#[derive(Default)]
-struct Refused(Option<(u64, Instant, String)>);
-
-impl Refused {
-    fn add(&mut self, cause: &anyhow::Error) {
-        self.0.get_or_insert_with(|| (0, Instant::now(), format!("{cause:#}"))).0 += 1;
-    }
-
-    /// Sends a loss record under the box's own name.
-    fn report(&mut self, context: &SourceContext, after: Duration) {
-        if let Some((records, _, cause)) = self.0.take_if(|(_, since, _)| since.elapsed() >= after)
-        {
-            say!("relay: {records} of its records were dropped: {cause}");
-            let detail = format!("not relayed: {cause}");
-            let loss = Loss { cause: Cause::Rejected.into(), records, since: None, detail };
-            context.outbox.send(Body::Loss { device: String::new(), loss });
-        }
-    }
-}
-
-impl Relay {
-    fn write(&mut self, record: &Record) -> Result<()> {
-        let (node, origin) = self.node(&record.node)?;
-        let clock = record.clock.into();
-        // Times of arrival were read from this box's clock, and follow it when it is set.
-        let unix_at_zero =
-            if clock == Clock::Estimated { self.clock.anchor().unix_at_zero } else { origin };
-        self.shared.change(|uplink, now| {
-            uplink.set_anchor(node, Anchor { unix_at_zero, clock });
-            uplink.write(node, now, Millis(record.time.0.wrapping_sub(unix_at_zero)), &record.body);
-        });
         Ok(())
     }
 
-    fn node(&mut self, name: &Arc<str>) -> Result<(NodeId, i64)> {
-        if let Some(&known) = self.nodes.get(name) {
-            return Ok(known);
-        } else if **name == self.settings.node {
-            bail!("it claims this box's own name, {name:?}");
+    /// Waits for input and hands it over. Returns whether more may come.
+    fn receive(&mut self, buffer: &mut Vec<u8>, wait: Duration) -> Result<bool> {
+        let began = Instant::now();
+        let chunk = self.input.read(buffer, wait)?;
+        if self.input.size().is_none() {
+            self.waited += began.elapsed();
+            let elapsed = Millis(self.waited.as_millis() as i64);
+            self.now = Now { elapsed, ..Now::at(SystemTime::now()) };
         }
-        ensure!(
-            self.nodes.len() < MAX_NODES,
-            "node {name:?} is beyond the {MAX_NODES} that can be relayed"
-        );
-        let anchor = Anchor { clock: Clock::Estimated, ..self.clock.anchor() };
-        if let Some(keys) = &self.settings.encode.keys {
-            keys.for_sending(name)?;
+        let (mut intake, link, now) = (lock(&self.intake), self.index, self.now);
+        if self.waited >= self.last_tick + TICK {
+            self.last_tick = self.waited;
+            intake.handle_timeout(link, now);
         }
-        let node = self.settings.add_node(&self.shared, name, self.spool_for(name), anchor)?;
-        Ok(*self.nodes.entry(name.clone()).or_insert((node, anchor.unix_at_zero)))
+        match chunk {
+            Chunk::Datagram(remote) => {
+                intake.handle_frame(Peer { link, remote: Some(remote) }, buffer, now);
+            }
+            Chunk::Stream => {
+                self.has_read = true;
+                let mut rest = &buffer[..];
+                while !rest.is_empty() {
+                    rest = self.deframer.feed(rest, |scan| intake.handle_scan(link, scan, now));
+                }
+                intake.check_store_version(link, &self.link)?;
+            }
+            Chunk::Nothing => self.deframer.idle(|scan| intake.handle_scan(link, scan, now)),
+            Chunk::Lost(notice) => intake.reporter.tell(&notice.to_string()),
+            Chunk::End => {
+                self.deframer.finish(|scan| intake.handle_scan(link, scan, now));
+                let (name, is_capture) =
+                    (&self.link, !self.has_read || intake.has_verified_frames(link));
+                ensure!(is_capture, "{name} has no emberwire frames that can be read");
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
-    /// In hex, because a name from the wire must not become a path.
-    fn spool_for(&self, name: &str) -> Option<PathBuf> {
-        let hex: String = name.bytes().map(|byte| format!("{byte:02x}")).collect();
-        Some(self.settings.spool.as_ref()?.join(format!("{SPOOL_PREFIX}{hex}")))
-    }
-
-    /// The relayed nodes whose spools hold more than their state.
-    fn spooled_nodes(&self) -> Vec<String> {
-        let entries = self.settings.spool.iter().flat_map(fs::read_dir).flatten().flatten();
-        entries
-            .filter(|entry| entry.file_name().to_string_lossy().starts_with(SPOOL_PREFIX))
-            .filter(|entry| fs::read_dir(entry.path()).is_ok_and(|files| files.count() > 1))
-            .filter_map(|entry| spooled_node(&Directory::open(&entry.path()).ok()?).ok()?)
-            .collect()
+    fn finish(&mut self) {
+        let mut intake = lock(&self.intake);
+        self.deframer.idle(|scan| intake.handle_scan(self.index, scan, self.now));
+        intake.end_link(self.index, self.now);
     }
 }

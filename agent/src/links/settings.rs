@@ -10,7 +10,7 @@ use emberwire_node::uplink::{NodeId, Release, Spool, SpoolOptions, Uplink};
 use emberwire_schema::UnixMillis;
 
 use super::shared::Shared;
-use crate::config::links::{LinkSettings, SpoolRelease};
+use crate::config::links::{LinkSettings, RelayUnsealed, SpoolRelease};
 use crate::usage::Usage;
 
 const MAX_DELAY: Duration = Duration::from_secs(10);
@@ -100,6 +100,10 @@ fn check(config: &LinkSettings) -> Result<()> {
     ensure!(
         config.spool.is_none() || config.to.iter().any(|link| link.ack),
         "a spool empties only through acknowledgements: send to a UDP link, or to a serial one with ack=1"
+    );
+    ensure!(
+        config.relay_unsealed != Some(RelayUnsealed::Refuse) || config.key_file.is_some(),
+        "a relay that refuses unsealed frames needs a key file to open the sealed ones"
     );
     Ok(())
 }

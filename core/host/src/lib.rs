@@ -54,7 +54,7 @@ pub use note::STORE_VERSION;
 pub use note_reader::NoteReader;
 pub use notice::{ClashCause, Notice, OsError};
 pub use random::random_u64;
-pub use reader::{LinkReader, SourceOptions};
+pub use reader::{Chunk, LinkInput, LinkReader, SourceOptions};
 pub use receiver::{Receiver, ReceiverOptions, Stats};
 pub use service::Service;
 

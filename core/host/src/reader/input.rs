@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek};
-use std::net::UdpSocket;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, SystemTime};
@@ -11,25 +10,37 @@ use emberwire_core::{Deframer, MAX_FRAME, Scan};
 
 use crate::clock::Now;
 use crate::error::Error;
+use crate::framing::append_frame;
 use crate::link::{Endpoint, Link};
 use crate::notice::Notice;
-use crate::{serial, udp};
+use crate::serial;
+use crate::udp::{self, Remote, Responder};
 
 const BLOCK: usize = 64 * 1024;
 /// Blocks that a pipe's reader may be ahead.
 const READ_AHEAD: usize = 4;
+/// How long a serial port may take to accept more of an answer.
+const WRITE_WAIT: Duration = Duration::from_millis(50);
 
 /// What a read left in the buffer.
-pub(super) enum Chunk {
+#[derive(Debug)]
+pub enum Chunk {
+    /// Some bytes of a stream.
     Stream,
-    Datagram,
+    /// One datagram, which came this way.
+    Datagram(Remote),
+    /// Nothing came in time.
     Nothing,
     /// A serial port is absent, and will be opened when it appears.
     Lost(Notice),
+    /// Nothing more will come.
     End,
 }
 
-pub(super) enum Input {
+/// The receiving end of a link, for a caller that decodes the bytes itself and may answer them.
+pub struct LinkInput(Input);
+
+enum Input {
     File {
         file: File,
         path: PathBuf,
@@ -37,7 +48,7 @@ pub(super) enum Input {
     },
     /// Anything that may block for ever, behind a thread of its own.
     Pipe(mpsc::Receiver<io::Result<Vec<u8>>>),
-    Udp(UdpSocket),
+    Udp(Responder),
     Serial(serial::Port),
 }
 
@@ -57,28 +68,32 @@ fn fill(
     count
 }
 
-impl Input {
+impl LinkInput {
+    /// Opens a link. A serial port that is not there is an error, unless `wait_for_port`.
     pub fn open(link: &Link, wait_for_port: bool) -> Result<Self, Error> {
-        Ok(match &link.endpoint {
-            Endpoint::Udp(target) => Self::Udp(udp::listen(target)?),
+        Ok(Self(match &link.endpoint {
+            Endpoint::Udp(target) => Input::Udp(
+                Responder::new(udp::listen(target)?)
+                    .map_err(Error::during(format_args!("listen on {link}")))?,
+            ),
             Endpoint::Serial { path, baud } if wait_for_port => {
-                Self::Serial(serial::Port::when_present(path, *baud)?)
+                Input::Serial(serial::Port::when_present(path, *baud)?)
             }
-            Endpoint::Serial { path, baud } => Self::Serial(serial::Port::open(path, *baud)?),
+            Endpoint::Serial { path, baud } => Input::Serial(serial::Port::open(path, *baud)?),
             Endpoint::Stdio => Self::pipe(io::stdin()),
             Endpoint::File(path) => {
                 let file = File::open(path).map_err(reading(path))?;
                 match file.metadata().map_err(reading(path))? {
                     about if about.is_file() => {
-                        Self::File { file, path: path.clone(), size: about.len() }
+                        Input::File { file, path: path.clone(), size: about.len() }
                     }
                     _ => Self::pipe(file),
                 }
             }
-        })
+        }))
     }
 
-    fn pipe(mut reader: impl Read + Send + 'static) -> Self {
+    fn pipe(mut reader: impl Read + Send + 'static) -> Input {
         let (blocks, received) = mpsc::sync_channel(READ_AHEAD);
         std::thread::spawn(move || {
             loop {
@@ -93,19 +108,21 @@ impl Input {
                 }
             }
         });
-        Self::Pipe(received)
+        Input::Pipe(received)
     }
 
-    pub fn name(&self, link: &Link) -> String {
+    pub(super) fn name(&self, link: &Link) -> String {
         if link.endpoint == Endpoint::Stdio { "standard input".into() } else { link.to_string() }
     }
 
+    /// Whether this is a port or a socket, which has no end.
     pub fn is_live(&self) -> bool {
-        matches!(self, Self::Udp(_) | Self::Serial(_))
+        matches!(self.0, Input::Udp(_) | Input::Serial(_))
     }
 
+    /// The bytes in all, if this is a regular file.
     pub fn size(&self) -> Option<u64> {
-        if let Self::File { size, .. } = self { Some(*size) } else { None }
+        if let Input::File { size, .. } = self.0 { Some(size) } else { None }
     }
 
     /// Shows a regular file's frames to `look`, and returns when the file was last written.
@@ -113,7 +130,7 @@ impl Input {
         &mut self,
         mut look: impl FnMut(Scan<'_>, Now) -> bool,
     ) -> Result<Option<Now>, Error> {
-        let Self::File { file, path, .. } = self else { return Ok(None) };
+        let Input::File { file, path, .. } = &mut self.0 else { return Ok(None) };
         let now = Now::at(
             file.metadata()
                 .and_then(|about| about.modified())
@@ -130,15 +147,39 @@ impl Input {
         Ok(Some(now))
     }
 
+    /// Sends a frame back: to `remote` on UDP, or down a serial line. Other links take none. It is
+    /// given up if a serial port is stuck.
+    pub fn answer(&mut self, frame: &[u8], remote: Option<Remote>) -> Result<(), Error> {
+        match (&mut self.0, remote) {
+            (Input::Udp(responder), Some(remote)) => responder
+                .answer(frame, remote)
+                .map_err(Error::during(format_args!("answer {}", remote.address))),
+            (Input::Serial(port), _) => {
+                // A zero first ends any frame that was cut short.
+                let mut bytes = vec![0];
+                append_frame(&mut bytes, frame);
+                let mut rest = &bytes[..];
+                while !rest.is_empty()
+                    && let written @ 1.. = port.write(rest, WRITE_WAIT)?
+                {
+                    rest = &rest[written..];
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Waits up to `timeout` for input, which replaces the contents of `buffer`.
     pub fn read(&mut self, buffer: &mut Vec<u8>, timeout: Duration) -> Result<Chunk, Error> {
-        Ok(match self {
-            Self::File { file, path, .. } => {
+        Ok(match &mut self.0 {
+            Input::File { file, path, .. } => {
                 match fill(buffer, BLOCK, |space| file.read(space)).map_err(reading(path))? {
                     0 => Chunk::End,
                     _ => Chunk::Stream,
                 }
             }
-            Self::Pipe(blocks) => match blocks.recv_timeout(timeout) {
+            Input::Pipe(blocks) => match blocks.recv_timeout(timeout) {
                 Ok(block) => {
                     *buffer = block.map_err(Error::during("read the input"))?;
                     Chunk::Stream
@@ -146,11 +187,15 @@ impl Input {
                 Err(RecvTimeoutError::Timeout) => Chunk::Nothing,
                 Err(RecvTimeoutError::Disconnected) => Chunk::End,
             },
-            Self::Udp(socket) => {
-                let timed = socket.set_read_timeout(Some(timeout.max(Duration::from_micros(1))));
+            Input::Udp(responder) => {
+                let timeout = Some(timeout.max(Duration::from_micros(1)));
                 // One byte more than any frame has, so that an oversized datagram is not cut to fit.
-                match timed.and_then(|()| fill(buffer, MAX_FRAME + 1, |space| socket.recv(space))) {
-                    Ok(_) => Chunk::Datagram,
+                buffer.resize(MAX_FRAME + 1, 0);
+                let timed = responder.socket().set_read_timeout(timeout);
+                let received = timed.and_then(|()| responder.receive(buffer));
+                buffer.truncate(received.as_ref().map_or(0, |&(len, _)| len));
+                match received {
+                    Ok((_, remote)) => Chunk::Datagram(remote),
                     Err(error)
                         if matches!(
                             error.kind(),
@@ -162,7 +207,7 @@ impl Input {
                     Err(error) => return Err(Error::during("receive a datagram")(error)),
                 }
             }
-            Self::Serial(port) => {
+            Input::Serial(port) => {
                 if let Some(notice) = port.take_absence() {
                     return Ok(Chunk::Lost(notice));
                 }

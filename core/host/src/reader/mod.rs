@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use emberwire_core::{Deframer, Millis, Scan};
 use emberwire_schema::Record;
-use input::{Chunk, Input};
+pub use input::{Chunk, LinkInput};
 
 use crate::clock::Now;
 use crate::error::Error;
@@ -43,7 +43,7 @@ pub struct SourceOptions {
 /// does neither.
 pub struct LinkReader {
     name: String,
-    input: Input,
+    input: LinkInput,
     deframer: Box<Deframer>,
     receiver: Receiver,
     /// A file or a pipe may hold segments of a store.
@@ -64,7 +64,7 @@ pub struct LinkReader {
 impl LinkReader {
     /// Opens a link. A regular file is first read once for its clock anchors.
     pub fn open(link: &Link, options: &SourceOptions) -> Result<Self, Error> {
-        let mut input = Input::open(link, options.wait_for_port)?;
+        let mut input = LinkInput::open(link, options.wait_for_port)?;
         let complete = !input.is_live();
         let mut receiver = Receiver::new(ReceiverOptions {
             keys: options.keys.clone(),
@@ -182,7 +182,7 @@ impl LinkReader {
             Chunk::Stream => {
                 (self.fed, self.consumed) = (0, self.consumed + self.buffer.len() as u64)
             }
-            Chunk::Datagram => _ = self.receiver.handle_frame(&self.buffer, self.now),
+            Chunk::Datagram(_) => _ = self.receiver.handle_frame(&self.buffer, self.now),
             Chunk::Nothing => self.deframer.idle(|scan| self.receiver.handle_scan(scan, self.now)),
             Chunk::Lost(notice) => return Ok(Some(notice)),
             Chunk::End => self.finish()?,

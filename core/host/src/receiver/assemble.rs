@@ -166,6 +166,7 @@ impl Handler for Assembler<'_> {
     }
 
     fn rejected(&mut self, why: Rejection<'_>) {
+        self.observer.rejected(why);
         let stats = &mut self.shared.stats;
         let (count, notice) = match why {
             Rejection::Duplicate => (&mut stats.duplicates, None),

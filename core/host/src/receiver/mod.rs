@@ -46,6 +46,9 @@ pub struct ReceiverOptions {
     pub complete: bool,
     /// Yield a [`ReadEvent::Frame`] for each frame that passes its check.
     pub frames: bool,
+    /// Report neither the gaps nor the missing end of a spooled session. This is for a caller that
+    /// acknowledges frames, and so knows better what may still come.
+    pub caller_counts_spooled_losses: bool,
     /// The core's options.
     pub decoder: Options,
 }
@@ -107,7 +110,8 @@ pub struct Receiver {
 impl Receiver {
     /// A receiver that knows no sender.
     pub fn new(options: ReceiverOptions) -> Self {
-        let shared = Shared::new(options.complete, options.frames);
+        let mut shared = Shared::new(options.complete, options.frames);
+        shared.caller_counts_spooled_losses = options.caller_counts_spooled_losses;
         Self {
             options,
             groups: HashMap::new(),
@@ -156,8 +160,8 @@ impl Receiver {
     }
 
     /// Takes one frame. `observer` is asked to [`admit`](Handler::admit) each frame that passes its
-    /// check, and hears of each [`catalog`](Handler::catalog) and each session that has
-    /// [`ended`](Handler::ended).
+    /// check, and hears of each [`catalog`](Handler::catalog), each frame that is
+    /// [`rejected`](Handler::rejected), and each session that has [`ended`](Handler::ended).
     pub fn handle_frame_with(
         &mut self,
         frame: &[u8],

@@ -47,6 +47,8 @@ pub(super) struct Shared {
     pub joining: bool,
     /// Whether each frame is reported as an event.
     pub frames: bool,
+    /// Whether nothing that a spooled session lacks is reported.
+    pub caller_counts_spooled_losses: bool,
 }
 
 impl Shared {
@@ -155,7 +157,9 @@ impl Shared {
     /// Reports records as lost, as far as their sender has not done so itself.
     pub fn report_gap(&mut self, session: &mut Session, gap: LostRun<'_>) {
         let mut records = u64::from(gap.records);
-        if session.is_spooled {
+        if session.is_spooled && self.caller_counts_spooled_losses {
+            return;
+        } else if session.is_spooled {
             records = self.nodes.unreported(&session.name, records);
         }
         let (device, kind) = match gap.missing {
@@ -181,6 +185,7 @@ impl Shared {
     pub fn report_unclosed(&mut self, session: &mut Session, input_is_over: bool) {
         self.update_name(session);
         if session.end_is_known
+            || session.is_spooled && self.caller_counts_spooled_losses
             || !input_is_over && !self.nodes.is_superseded(&session.name, session.id)
         {
             return;

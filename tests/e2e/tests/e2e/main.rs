@@ -10,6 +10,7 @@ mod hooks;
 mod host;
 mod ingest;
 mod models;
+mod relay;
 mod serial;
 mod support;
 mod xla_dump;

@@ -1,0 +1,90 @@
+//! The table of relayed nodes, each with a session and a spool of its own in the uplink.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use emberwire_core::{Anchor, Clock};
+use emberwire_host::{Directory, Keys};
+use emberwire_node::uplink::spooled_node;
+
+use super::super::clock::WallClock;
+use super::super::settings::Settings;
+use super::super::shared::Shared;
+use super::history::History;
+use super::node::RelayedNode;
+use crate::log::say;
+
+/// Most nodes that are relayed. Each has its own encoder, and its own spool up to the limit.
+const MAX_NODES: usize = 16;
+const SPOOL_PREFIX: &str = "relay-";
+
+pub struct Nodes {
+    pub all: Vec<RelayedNode>,
+    settings: Settings,
+    shared: Arc<Shared>,
+    clock: WallClock,
+}
+
+impl Nodes {
+    pub fn new(settings: Settings, shared: Arc<Shared>, clock: WallClock) -> Self {
+        Self { all: Vec::new(), settings, shared, clock }
+    }
+
+    pub fn keys(&self) -> Option<&Keys> {
+        self.settings.encode.keys.as_ref()
+    }
+
+    pub fn has_spool(&self) -> bool {
+        self.settings.spool.is_some()
+    }
+
+    /// A node's place in [`all`](Self::all), which never changes.
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.all.iter().position(|node| *node.name == *name)
+    }
+
+    /// Starts a session for a node, reads its history from its spool, and returns its place.
+    pub fn add(&mut self, name: &str) -> Result<usize> {
+        ensure!(name != self.settings.node, "it claims this box's own name, {name:?}");
+        ensure!(
+            self.all.len() < MAX_NODES,
+            "node {name:?} is beyond the {MAX_NODES} that can be relayed"
+        );
+        if let Some(keys) = self.keys() {
+            keys.for_sending(name)?;
+        }
+        let anchor = Anchor { clock: Clock::Estimated, ..self.clock.anchor() };
+        let id = self.settings.add_node(&self.shared, name, self.spool_for(name), anchor)?;
+        let history = History::from_checkpoint(self.shared.lock().uplink.checkpoint(id));
+        let history = history.unwrap_or_else(|error| {
+            say!("relay: earlier frames of node {name:?} may be stored again: {error}");
+            History::default()
+        });
+        let (shared, clock) = (self.shared.clone(), self.clock.clone());
+        self.all.push(RelayedNode::new(name.into(), id, history, &self.settings, shared, clock));
+        Ok(self.all.len() - 1)
+    }
+
+    /// The nodes whose spools may have something to send. The others take no place until they are
+    /// heard.
+    pub fn with_backlog(&self) -> Vec<String> {
+        let has_backlog = |directory: &fs::DirEntry| {
+            let mut files = fs::read_dir(directory.path()).into_iter().flatten().flatten();
+            files.any(|file| file.file_name() != "state" && file.file_name() != "index")
+        };
+        let entries = self.settings.spool.iter().flat_map(fs::read_dir).flatten().flatten();
+        entries
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with(SPOOL_PREFIX))
+            .filter(has_backlog)
+            .filter_map(|entry| spooled_node(&Directory::open(&entry.path()).ok()?).ok()?)
+            .collect()
+    }
+
+    /// In hex, because a name from the wire must not become a path.
+    fn spool_for(&self, name: &str) -> Option<PathBuf> {
+        let hex: String = name.bytes().map(|byte| format!("{byte:02x}")).collect();
+        Some(self.settings.spool.as_ref()?.join(format!("{SPOOL_PREFIX}{hex}")))
+    }
+}
