@@ -39,6 +39,16 @@ pub struct SealedSession {
 ///
 /// It must never go back for as long as the node keeps its key. A board whose counter was erased
 /// needs a new key.
+///
+/// ```
+/// use emberwire_core::{BootCounter, Config, NodeKey, SealedSession, Sender};
+///
+/// fn start(counter: &mut impl BootCounter, key: &NodeKey) -> Option<Sender> {
+///     let session = SealedSession::from_boot_counter(counter).ok()?;
+///     let config = Config::new(session.origin("oven-3"));
+///     Sender::sealed(&config, key, session).ok()
+/// }
+/// ```
 pub trait BootCounter {
     /// Why the storage could not be used.
     type Error;

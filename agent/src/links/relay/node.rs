@@ -13,11 +13,11 @@ use emberwire_node::uplink::{NodeId, Uplink};
 use emberwire_schema::pb::v1::{self, loss::Cause};
 use emberwire_schema::{Body, Record, UnixMillis};
 
-use super::super::clock::WallClock;
-use super::super::settings::Settings;
-use super::super::shared::Shared;
 use super::history::History;
 use super::routes::{Answer, Routes};
+use crate::links::clock::WallClock;
+use crate::links::settings::Settings;
+use crate::links::shared::Shared;
 
 /// The longest that a frame waits for the commit that acknowledges it, and that a full batch waits.
 const SOON: Duration = Duration::from_secs(1);

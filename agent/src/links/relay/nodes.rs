@@ -9,11 +9,11 @@ use emberwire_core::{Anchor, Clock};
 use emberwire_host::{Directory, Keys};
 use emberwire_node::uplink::spooled_node;
 
-use super::super::clock::WallClock;
-use super::super::settings::Settings;
-use super::super::shared::Shared;
 use super::history::History;
 use super::node::RelayedNode;
+use crate::links::clock::WallClock;
+use crate::links::settings::Settings;
+use crate::links::shared::Shared;
 use crate::log::say;
 
 /// Most nodes that are relayed. Each has its own encoder, and its own spool up to the limit.
