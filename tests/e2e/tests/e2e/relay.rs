@@ -8,6 +8,7 @@ mod replays;
 use std::fs;
 use std::net::SocketAddr;
 use std::os::unix::fs::symlink;
+use std::path::PathBuf;
 
 use emberwire_e2e::{
     Process, Pty, Run, Signal, SimBox, free_udp_addr, wait_for_udp_listener, wait_until,
@@ -55,7 +56,8 @@ impl Rig {
     fn agent(&self, args: &str) -> Process {
         let mut command = self.sim.agent("run");
         command.current_dir(self.folder.path("")).args(["--to", &self.uplink]);
-        command.args("--key-file box.key --max-delay 20ms".split(' '));
+        command.args(["--key-file", "box.key"]);
+        command.args((!args.contains("--max-delay")).then_some("--max-delay=20ms"));
         command.args(args.split_whitespace()).start()
     }
 
@@ -81,6 +83,15 @@ impl Rig {
     /// The link has to go before its pty does, because another test may get that pty's number next.
     fn unplug(&self) {
         let _ = fs::remove_file(self.folder.path("tty"));
+    }
+
+    /// Puts a directory in the place of the index of the microcontroller's spool, and returns it.
+    fn break_spool(&self) -> PathBuf {
+        let index = self.folder.path("spool/relay-6d6375/index");
+        wait_until("a directory in the index's place", || {
+            fs::remove_file(&index).and_then(|()| fs::create_dir(&index)).is_ok()
+        });
+        index
     }
 
     fn stored(&self) -> Vec<Value> {

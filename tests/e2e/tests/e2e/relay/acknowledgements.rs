@@ -3,6 +3,7 @@
 use std::fs;
 
 use emberwire_core::Role;
+use emberwire_core::record::EventKind;
 use emberwire_e2e::{Process, Signal, wait_for_udp_listener, wait_until};
 use emberwire_host::checksum;
 
@@ -100,10 +101,7 @@ fn nothing_is_acknowledged_while_the_spool_cannot_be_written() {
     let (agent, mut mcu) = (rig.udp_relay("--spool spool"), rig.mcu(rig.sealed(true), 0));
     mcu.sample();
     mcu.drain();
-    let index = rig.folder.path("spool/relay-6d6375/index");
-    wait_until("a directory in the index's place", || {
-        fs::remove_file(&index).and_then(|()| fs::create_dir(&index)).is_ok()
-    });
+    let index = rig.break_spool();
     mcu.sample();
     let (waiting, made) = (mcu.unacknowledged.clone(), mcu.made.len());
     // The sender probes only after seconds without an acknowledgement.
@@ -207,5 +205,20 @@ fn without_a_spool_or_a_way_back_records_pass_and_nothing_is_acknowledged() {
         let stderr = rig.assert_stores(agent, &mcu.records);
         mcu.step();
         assert_eq!((mcu.acks, stderr.matches(cause).count()), (0, 1), "{stderr}");
+    }
+}
+
+#[test]
+fn neither_an_acknowledgement_nor_an_alert_waits_for_a_batch() {
+    for is_spooled in [true, false] {
+        let rig = Rig::new();
+        let agent = rig.udp_relay("--spool spool --max-delay 1h");
+        let mut mcu = rig.mcu(rig.sealed(is_spooled), 0);
+        mcu.sample();
+        if is_spooled {
+            mcu.drain();
+        }
+        mcu.event_of(EventKind::ALERT_RAISED);
+        rig.assert_stores(agent, &mcu.records);
     }
 }

@@ -170,10 +170,14 @@ impl Mcu {
 
     /// An event that takes three frames.
     pub fn event(&mut self) {
+        self.event_of(EventKind::NOTICE);
+    }
+
+    pub fn event_of(&mut self, kind: EventKind) {
         let name = self.records.len().to_string();
         self.records.push(format!("event {name}"));
         let message = "long ".repeat(50);
-        let event = Record::Event(Event::new(EventKind::NOTICE, &name, &message));
+        let event = Record::Event(Event::new(kind, &name, &message));
         self.make(|ram, now, sink| ram.sender.record(now, now, &event, sink));
     }
 

@@ -101,3 +101,17 @@ fn a_relay_can_refuse_every_unsealed_frame() {
     let args = "run --to box.ew --relay mcu.ew --relay-unsealed refuse".split(' ');
     agent().current_dir(rig.folder.path("")).args(args).run().failure(2, "needs a key file");
 }
+
+#[test]
+fn a_sender_without_a_spool_is_relayed_although_its_ledger_cannot_be_saved() {
+    let rig = Rig::new();
+    let (agent, mut mcu) = (rig.udp_relay("--spool spool"), rig.mcu(rig.sealed(false), 0));
+    mcu.sample();
+    wait_until("the sample", || records(&rig.stored()).len() == 1);
+    let index = rig.break_spool();
+    mcu.event();
+    agent.wait_for_stderr("cannot write to the spool");
+    wait_until("both records", || records(&rig.stored()).len() == 2);
+    std::fs::remove_dir(index).unwrap();
+    rig.assert_stores(agent, &mcu.records);
+}
