@@ -13,6 +13,7 @@ mod nodes;
 mod report;
 mod routes;
 mod session;
+mod state_file;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};

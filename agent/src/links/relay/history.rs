@@ -1,4 +1,4 @@
-//! What the relay remembers of a node. It is the checkpoint of that node's spool.
+//! What the relay remembers of a node. It is saved as that node's checkpoint.
 
 use anyhow::{Context, Result};
 use emberwire_schema::pb::v1::{Loss, loss::Cause};

@@ -15,9 +15,11 @@ use emberwire_schema::{Body, Record, UnixMillis};
 
 use super::history::History;
 use super::routes::{Answer, Routes};
+use super::state_file::StateFile;
 use crate::links::clock::WallClock;
 use crate::links::settings::Settings;
 use crate::links::shared::Shared;
+use crate::log::say;
 
 /// The longest that a frame waits for the commit that acknowledges it, and that a full batch waits.
 const SOON: Duration = Duration::from_secs(1);
@@ -38,6 +40,7 @@ pub struct RelayedNode {
     pub routes: Routes,
     output: Output,
     has_spool: bool,
+    state_file: Option<StateFile>,
     batch: usize,
     max_delay: Duration,
     /// Whether the node has sent a frame to be acknowledged. From then on all records are committed.
@@ -80,14 +83,15 @@ impl RelayedNode {
     pub fn new(
         name: Arc<str>,
         id: NodeId,
-        history: History,
+        state_file: Option<StateFile>,
         settings: &Settings,
         shared: Arc<Shared>,
         mut clock: WallClock,
     ) -> Self {
         Self {
             name,
-            history,
+            history: History::default(),
+            state_file,
             routes: Routes::default(),
             output: Output { id, shared, unix_at_zero: clock.anchor().unix_at_zero, clock },
             has_spool: settings.spool.is_some(),
@@ -107,7 +111,7 @@ impl RelayedNode {
 
     /// Notes that the history has changed, and has to be saved before further records leave.
     pub fn note_change(&mut self) {
-        if self.has_spool {
+        if self.has_spool || self.state_file.is_some() {
             self.pending.has_history_changed = true;
             self.save_within(self.max_delay);
         }
@@ -204,6 +208,10 @@ impl RelayedNode {
     fn begin_save(&mut self) {
         let mut records = std::mem::take(&mut self.pending).records;
         let (checkpoint, id) = (self.history.to_checkpoint(), self.output.id);
+        if let Some(file) = &mut self.state_file {
+            file.save(checkpoint).unwrap_or_else(|error| say!("relay: {error:#}"));
+            return self.output.write_and_flush(&records);
+        }
         let box_anchor = self.output.clock.anchor();
         self.output.shared.change(|uplink, now| {
             if self.commits {

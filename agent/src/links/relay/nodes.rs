@@ -1,7 +1,7 @@
 //! The table of relayed nodes, each with a session and a spool of its own in the uplink.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -11,6 +11,7 @@ use emberwire_node::uplink::spooled_node;
 
 use super::history::History;
 use super::node::RelayedNode;
+use super::state_file::StateFile;
 use crate::links::clock::WallClock;
 use crate::links::settings::Settings;
 use crate::links::shared::Shared;
@@ -56,14 +57,27 @@ impl Nodes {
             keys.for_sending(name)?;
         }
         let anchor = Anchor { clock: Clock::Estimated, ..self.clock.anchor() };
-        let id = self.settings.add_node(&self.shared, name, self.spool_for(name), anchor)?;
-        let history = History::from_checkpoint(self.shared.lock().uplink.checkpoint(id));
-        let history = history.unwrap_or_else(|error| {
-            say!("relay: earlier frames of node {name:?} may be stored again: {error}");
-            History::default()
+        let spool = self.settings.spool.as_ref().map(|spool| spool.join(directory_of(name)));
+        let id = self.settings.add_node(&self.shared, name, spool, anchor)?;
+        let warn = |error: anyhow::Error| {
+            say!(
+                "relay: after a restart, old frames of node {name:?} may be stored again: {error:#}"
+            )
+        };
+        // Under the shipped unit, systemd's state directory outlasts a restart even without a spool.
+        let state_dir = std::env::var_os("STATE_DIRECTORY").filter(|_| !self.has_spool());
+        let state_file = state_dir.and_then(|state_dir| {
+            StateFile::open(&Path::new(&state_dir).join(directory_of(name))).map_err(warn).ok()
         });
+        let checkpoint = match &state_file {
+            Some(file) => file.load(),
+            None => Ok(self.shared.lock().uplink.checkpoint(id).into()),
+        };
+        let history = checkpoint.and_then(|checkpoint| History::from_checkpoint(&checkpoint));
         let (shared, clock) = (self.shared.clone(), self.clock.clone());
-        self.all.push(RelayedNode::new(name.into(), id, history, &self.settings, shared, clock));
+        let mut node = RelayedNode::new(name.into(), id, state_file, &self.settings, shared, clock);
+        node.history = history.map_err(warn).unwrap_or_default();
+        self.all.push(node);
         Ok(self.all.len() - 1)
     }
 
@@ -81,10 +95,10 @@ impl Nodes {
             .filter_map(|entry| spooled_node(&Directory::open(&entry.path()).ok()?).ok()?)
             .collect()
     }
+}
 
-    /// In hex, because a name from the wire must not become a path.
-    fn spool_for(&self, name: &str) -> Option<PathBuf> {
-        let hex: String = name.bytes().map(|byte| format!("{byte:02x}")).collect();
-        Some(self.settings.spool.as_ref()?.join(format!("{SPOOL_PREFIX}{hex}")))
-    }
+/// In hex, because a name from the wire must not become a path.
+fn directory_of(name: &str) -> String {
+    let hex: String = name.bytes().map(|byte| format!("{byte:02x}")).collect();
+    format!("{SPOOL_PREFIX}{hex}")
 }

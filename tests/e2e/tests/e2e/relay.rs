@@ -56,7 +56,7 @@ impl Rig {
     fn agent(&self, args: &str) -> Process {
         let mut command = self.sim.agent("run");
         command.current_dir(self.folder.path("")).args(["--to", &self.uplink]);
-        command.args(["--key-file", "box.key"]);
+        command.env("STATE_DIRECTORY", self.folder.path("")).args(["--key-file", "box.key"]);
         command.args((!args.contains("--max-delay")).then_some("--max-delay=20ms"));
         command.args(args.split_whitespace()).start()
     }

@@ -10,11 +10,15 @@ const UNSEALED: Firmware = Firmware { key: None, is_spooled: false };
 
 #[test]
 fn old_frames_are_not_stored_again_after_a_restart() {
-    for (is_spooled, signal) in [(false, Signal::KILL), (false, Signal::TERM), (true, Signal::KILL)]
-    {
+    for (args, is_spooled, signal) in [
+        ("--spool spool", false, Signal::KILL),
+        ("--spool spool", false, Signal::TERM),
+        ("--spool spool", true, Signal::KILL),
+        // The ledger is then in the state directory.
+        ("", false, Signal::KILL),
+    ] {
         let rig = Rig::new();
-        let (mut agent, mut mcu) =
-            (rig.udp_relay("--spool spool"), rig.mcu(rig.sealed(is_spooled), 0));
+        let (mut agent, mut mcu) = (rig.udp_relay(args), rig.mcu(rig.sealed(is_spooled), 0));
         for _ in 0..2 {
             (0..10).for_each(|_| mcu.sample());
             mcu.event();
@@ -26,7 +30,7 @@ fn old_frames_are_not_stored_again_after_a_restart() {
         agent.signal(signal);
         agent.wait();
 
-        let agent = rig.udp_relay("--spool spool");
+        let agent = rig.udp_relay(args);
         mcu.replay();
         mcu.sample();
         rig.assert_stores(agent, &mcu.records);
