@@ -2,6 +2,7 @@
 
 mod collect;
 mod decode;
+mod delivery;
 mod footprint;
 mod hooks;
 mod soak;
@@ -22,6 +23,8 @@ enum Benchmark {
     Collect(collect::Options),
     /// `emberwire decode` on ten million samples, against jq
     Decode(decode::Options),
+    /// How well the real programs fill a bad link with a backlog, and how they share it
+    Delivery(delivery::Options),
     /// The agent's size, memory and CPU time, with one simulated GPU
     Footprint(footprint::Options),
     /// What the Python hooks add to TVM and JAX compiles
@@ -39,6 +42,7 @@ fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
         Benchmark::Collect(options) => collect::run(&options),
         Benchmark::Decode(options) => decode::run(&options),
+        Benchmark::Delivery(options) => delivery::run(&options),
         Benchmark::Footprint(options) => footprint::run(&options),
         Benchmark::Hooks(options) => hooks::run(&options),
         Benchmark::Soak(options) => soak::run(&options),

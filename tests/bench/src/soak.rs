@@ -4,7 +4,6 @@
 //! the first third, so that the rest shows whether memory grows.
 
 mod audit;
-mod link;
 
 use std::io::Write;
 use std::net::SocketAddr;
@@ -15,8 +14,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use emberwire_e2e::tools::{Loader, Tvm};
 use emberwire_e2e::{Process, Run, SimBox, emberwire, free_udp_addr, wait_for};
+use emberwire_netsim::{Proxy, Weather};
 use emberwire_schema::pb::xla;
-use link::LossyLink;
 use prost::Message;
 
 use crate::footprint::{bytes, family};
@@ -36,7 +35,7 @@ pub struct Options {
 
 struct Rig {
     sim: SimBox,
-    link: LossyLink,
+    link: Proxy,
     listen: SocketAddr,
     /// Compile entries so far. Each carries its number.
     entries: i32,
@@ -44,7 +43,8 @@ struct Rig {
 
 pub fn run(options: &Options) -> Result<()> {
     let (listen, total) = (free_udp_addr(), options.minutes * 60);
-    let (sim, link) = (SimBox::new(Loader::Current, ""), LossyLink::to(listen)?);
+    let weather = Weather { loss: 20, repeats: 2, ..Weather::default() };
+    let (sim, link) = (SimBox::new(Loader::Current, ""), Proxy::start(listen, weather, |_| ())?);
     let mut rig = Rig { sim, link, listen, entries: 0 };
     rig.host("keygen -o fleet.key").run().success();
     rig.host("keygen -o box.key --from fleet.key --node box").run().success();
@@ -57,7 +57,9 @@ pub fn run(options: &Options) -> Result<()> {
         if second % 10 == 0 {
             rig.sim.script(&format!("[[device]]\n{}", FAULTS[second as usize / 10 % FAULTS.len()]));
         }
-        rig.link.set_down(second % 180 >= 150);
+        if second % 180 == 150 {
+            rig.link.cut(Duration::from_secs(30));
+        }
         if second % 5 == 1 {
             rig.compile_burst()?;
         } else if third == 0 && second % 60 == 50 {
@@ -79,12 +81,12 @@ pub fn run(options: &Options) -> Result<()> {
         }
     }
     agent.terminate().success();
-    rig.link.set_down(false);
+    rig.link.cut(Duration::ZERO);
     let last = rig.agent("1s").args(["--count", "1"]).start();
     last.wait_at_most(Duration::from_secs(600)).success();
     collector.terminate().success();
 
-    println!("the link dropped {} datagrams", rig.link.dropped());
+    println!("the agent sent {} datagrams", rig.link.lock().up.datagrams);
     audit::check(&rig.sim.path(""), rig.entries)?;
     for (name, [_, middle, last]) in ["agent", "workers", "collector"].into_iter().zip(peaks) {
         println!("{name}: heap and stacks peak at {middle:.0} KiB, then at {last:.0} KiB");

@@ -92,7 +92,7 @@ fn rustdoc() -> Result<()> {
     shell::run(emberwire_e2e::cargo().env("RUSTDOCFLAGS", "-D warnings").args(args.split(' ')))
 }
 
-/// The core builds for each microcontroller, with all features and with none.
+/// The core and the delivery engine build for each microcontroller, with all features and with none.
 fn bare() -> Result<()> {
     let run = |dir, args: String| {
         let mut cargo = emberwire_e2e::tools::bare_metal_cargo();
@@ -103,6 +103,7 @@ fn bare() -> Result<()> {
     for features in ["--no-default-features", "--all-features"] {
         run(".", format!("build --locked --package=emberwire-core {targets} {features}"))?;
     }
+    run(".", format!("build --locked --package=emberwire-delivery {targets}"))?;
     for features in ["--all-features", "--no-default-features --features=budget"] {
         run("core/firmware", format!("clippy --locked {features} -- -D warnings"))?;
     }

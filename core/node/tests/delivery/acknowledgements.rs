@@ -2,10 +2,10 @@
 
 use emberwire_core::FleetKey;
 use emberwire_core::delivery::Extensions;
+use emberwire_netsim::Weather;
 use emberwire_schema::pb::v1::event::Kind;
 
 use crate::audit::Audit;
-use crate::net::Weather;
 use crate::setup::{HOUR, MINUTE, SECOND, Setup};
 use crate::workload::{event, sample};
 use crate::world::World;

@@ -6,10 +6,9 @@
 use std::fmt;
 
 use emberwire_core::FleetKey;
+use emberwire_netsim::{Bottleneck, Rival, Weather};
 use emberwire_schema::pb::v1::event::Kind;
 
-use crate::net::{Bottleneck, Weather};
-use crate::rival::Rival;
 use crate::setup::{MINUTE, SECOND, Setup};
 use crate::workload::{compilation, event, sample};
 use crate::world::World;
@@ -27,7 +26,11 @@ const BACKLOGS: [Backlog; 2] = [Backlog::SmallFrames, Backlog::LargeFrames];
 
 /// 64 kbit/s with a round trip of 600 ms.
 fn thin(queue_bytes: i64) -> Weather {
-    Weather { delay: 300, bottleneck: Bottleneck::new(64_000, queue_bytes), ..Weather::default() }
+    Weather {
+        delay: 300,
+        bottleneck: Some(Bottleneck::new(64_000, queue_bytes)),
+        ..Weather::default()
+    }
 }
 
 /// A world whose agent has just started with a backlog that takes the link `seconds` or more.
@@ -143,7 +146,7 @@ fn jitter_is_not_taken_for_congestion() {
 #[test]
 fn a_fast_link_is_filled() {
     for queue_bytes in [64_000, 16_000] {
-        let bottleneck = Bottleneck::new(10_000_000, queue_bytes);
+        let bottleneck = Some(Bottleneck::new(10_000_000, queue_bytes));
         let weather = Weather { delay: 25, bottleneck, ..Weather::default() };
         let name = format!("10 Mbit/s, {queue_bytes} B queue");
         assert_drains(&name, weather, 10, 1, |it| it.useful >= 80 && it.offered <= 115);
@@ -152,15 +155,18 @@ fn a_fast_link_is_filled() {
 
 #[test]
 fn a_backlog_yields_to_a_flow_that_steers_by_loss() {
-    let fast =
-        Weather { delay: 25, bottleneck: Bottleneck::new(2_000_000, 32_000), ..Weather::default() };
+    let fast = Weather {
+        delay: 25,
+        bottleneck: Some(Bottleneck::new(2_000_000, 32_000)),
+        ..Weather::default()
+    };
     let mut are_all_good = true;
     for (name, weather, seconds) in
         [("4 kB", thin(4000), 180), ("64 kB", thin(64_000), 180), ("2 Mbit/s", fast, 20)]
     {
         let rate = weather.bottleneck.unwrap().bytes_per_second;
         let run_rival = |world: &mut World| {
-            world.up.rival = Some(Rival::new());
+            world.up.rival = Some(Rival::default());
             world.sample_for(seconds);
             world.up.rival.take().unwrap().delivered
         };
@@ -205,7 +211,7 @@ fn an_alert_and_a_compile_entry_from_a_fade_arrive_within_five_seconds() {
 #[test]
 fn live_data_never_stops_beside_a_backlog_on_a_lossy_link() {
     let lossy = Weather { loss: 20, ..thin(4000) };
-    let fast = Weather { bottleneck: Bottleneck::new(1_000_000, 64_000), ..lossy };
+    let fast = Weather { bottleneck: Some(Bottleneck::new(1_000_000, 64_000)), ..lossy };
     for weather in [lossy, fast] {
         let mut world = with_backlog(Backlog::SmallFrames, weather, 60, 0);
         let (first, start) = (world.written.len(), world.now);

@@ -1,12 +1,20 @@
 //! A box: its spool, and the agent that may be running on it.
 
 use emberwire_core::{Anchor, Clock, Millis};
+use emberwire_netsim::Net;
 use emberwire_node::uplink::{DiskJob, NodeId, Transmit, Uplink};
 use emberwire_schema::UnixMillis;
 
 use crate::disk::{Faults, SimDisk};
-use crate::net::{Address, Net};
 use crate::setup::{GENESIS, MINUTE, NODE, Setup};
+
+/// Where a datagram comes from or goes to: one link of one box, behind a NAT's port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address {
+    pub edge: usize,
+    pub link: usize,
+    pub port: u32,
+}
 
 pub struct Agent {
     pub uplink: Uplink<SimDisk>,
@@ -81,7 +89,7 @@ impl Agent {
         from: Address,
         setup: &Setup,
         now: i64,
-        net: &mut Net,
+        net: &mut Net<Address>,
         tap: &mut Vec<u8>,
     ) {
         let time = self.time(now);

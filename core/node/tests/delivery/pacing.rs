@@ -4,13 +4,13 @@ use emberwire_collector::Source;
 use emberwire_collector::store::Reader;
 use emberwire_core::{Anchor, Clock, FleetKey, Millis};
 use emberwire_host::{Disk, Keys, Now, ReadEvent, Receiver, SourceOptions};
+use emberwire_netsim::Weather;
 use emberwire_node::uplink::{Transmit, Uplink};
 use emberwire_schema::pb::v1::{event::Kind, loss::Cause};
 use emberwire_schema::{Body, Record, UnixMillis};
 
 use crate::audit::Audit;
 use crate::disk::SimDisk;
-use crate::net::Weather;
 use crate::setup::{GENESIS, HOUR, MINUTE, SECOND, Setup};
 use crate::workload::{compilation, event, number, sample};
 use crate::world::World;

@@ -7,6 +7,7 @@ use std::thread;
 
 use emberwire_core::{Deframer, FleetKey};
 use emberwire_host::{Disk, Now, ReadEvent, Receiver, ReceiverOptions};
+use emberwire_netsim::{Bottleneck, Rival, Weather};
 use emberwire_schema::pb::v1::{Loss, loss::Cause};
 use emberwire_schema::{Body, Record};
 use fastrand::Rng;
@@ -14,8 +15,6 @@ use fastrand::Rng;
 use crate::audit::Audit;
 use crate::disk::{Faults, SimDisk};
 use crate::edge::Edge;
-use crate::net::{Bottleneck, Weather};
-use crate::rival::Rival;
 use crate::setup::{GENESIS, HOUR, MINUTE, SECOND, Setup};
 use crate::workload;
 use crate::world::World;
@@ -70,7 +69,7 @@ fn run(seed: u64) {
         }
         let interval = pick(rng, [10, 200, SECOND, 5 * SECOND, 20 * SECOND]);
         let is_contested = world.setup.weather.bottleneck.is_some() && interval <= SECOND;
-        world.up.rival = (is_contested && rng.bool()).then(Rival::new);
+        world.up.rival = (is_contested && rng.bool()).then(Rival::default);
         for _ in 0..rng.u32(..80) {
             world.write(workload::any);
             world.run_for(interval);
@@ -191,7 +190,7 @@ fn setup(plot: Plot, rng: &mut Rng) -> Setup {
         jitter: rng.i64(0..1000),
         bottleneck: pick(
             rng,
-            [None, Bottleneck::new(64_000, 4000), Bottleneck::new(64_000, 64_000)],
+            [None, Some(Bottleneck::new(64_000, 4000)), Some(Bottleneck::new(64_000, 64_000))],
         ),
         largest: None,
     };

@@ -2,9 +2,8 @@
 
 use emberwire_collector::collector;
 use emberwire_host::{EncodeOptions, Link};
+use emberwire_netsim::Weather;
 use emberwire_node::uplink::SpoolOptions;
-
-use crate::net::Weather;
 
 pub const NODE: &str = "box-7";
 /// The true time at the world's time 0, in 2026.

@@ -3,13 +3,13 @@
 use emberwire_collector::Collector;
 use emberwire_core::{Clock, Millis};
 use emberwire_host::{Now, ReadEvent};
+use emberwire_netsim::Net;
 use emberwire_node::uplink::Uplink;
 use emberwire_schema::{Body, UnixMillis};
 use fastrand::Rng;
 
 use crate::disk::{Faults, SimDisk};
-use crate::edge::{Agent, Edge};
-use crate::net::{Address, Net};
+use crate::edge::{Address, Agent, Edge};
 use crate::setup::{GENESIS, HOUR, SECOND, Setup};
 use crate::workload;
 
@@ -46,8 +46,8 @@ pub struct World {
     /// The box and the collector that the methods act on.
     pub edge: usize,
     pub host: usize,
-    pub up: Net,
-    pub down: Net,
+    pub up: Net<Address>,
+    pub down: Net<Address>,
     /// The milliseconds by which the collectors' wall clock is wrong.
     pub host_skew: i64,
     pub written: Vec<Written>,

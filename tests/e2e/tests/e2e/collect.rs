@@ -4,6 +4,7 @@ mod clones;
 mod keys;
 mod kills;
 mod links;
+mod spool;
 mod store;
 
 use std::os::unix::net::UnixDatagram;

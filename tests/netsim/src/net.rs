@@ -5,81 +5,59 @@ use std::collections::{BinaryHeap, HashSet};
 
 use fastrand::Rng;
 
+use crate::bottleneck::Bottleneck;
 use crate::rival::Rival;
 
 /// The bytes that IPv4 and UDP add to a frame.
 const HEADERS: usize = 28;
 
-/// Where a datagram comes from or goes to: one link of one box, behind a NAT's port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Address {
-    pub edge: usize,
-    pub link: usize,
-    pub port: u32,
-}
-
 /// How bad a network is. The shares are in percent.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Weather {
+    /// The share of datagrams that are lost behind the bottleneck.
     pub loss: u8,
     /// The mean number of datagrams that are lost in a row, or 0 for independent losses.
     pub burst: u8,
+    /// The share of datagrams that arrive twice.
     pub repeats: u8,
     /// The share of datagrams that take up to 20 s longer.
     pub stragglers: u8,
-    /// Milliseconds: the least delay, and how much it varies.
+    /// The least delay.
     pub delay: i64,
+    /// How much the delay varies.
     pub jitter: i64,
+    /// Without one, the capacity has no limit.
     pub bottleneck: Option<Bottleneck>,
     /// Larger datagrams are dropped.
     pub largest: Option<usize>,
 }
 
-/// A link that drops what its queue has no room for.
-#[derive(Clone, Copy, Debug)]
-pub struct Bottleneck {
-    pub bytes_per_second: i64,
-    pub queue_bytes: i64,
-    /// When it will have sent all that it has, in microseconds.
-    pub free_at: i64,
-}
-
-impl Bottleneck {
-    pub fn new(bits_per_second: i64, queue_bytes: i64) -> Option<Self> {
-        Some(Self { bytes_per_second: bits_per_second / 8, queue_bytes, free_at: 0 })
-    }
-
-    /// The millisecond in which a packet that comes now leaves, unless it is dropped.
-    pub fn pass(&mut self, now: i64, bytes: usize) -> Option<i64> {
-        let micros = |bytes: i64| bytes * 1_000_000 / self.bytes_per_second;
-        let leaves = self.free_at.max(now * 1000) + micros(bytes as i64);
-        (leaves - now * 1000 <= micros(self.queue_bytes)).then(|| {
-            self.free_at = leaves;
-            leaves / 1000
-        })
-    }
-}
-
 /// Sorts by time of arrival, then by order of sending.
-type Datagram = (i64, u64, Address, Vec<u8>);
+type Datagram<A> = (i64, u64, A, Vec<u8>);
 
-pub struct Net {
+/// The datagrams that are under way in one direction, each with an address of the type `A`.
+pub struct Net<A> {
+    /// It may be changed at any time.
     pub weather: Weather,
     rng: Rng,
-    under_way: BinaryHeap<Reverse<Datagram>>,
+    under_way: BinaryHeap<Reverse<Datagram<A>>>,
     is_in_burst: bool,
+    /// Until this time, everything is lost.
     pub down_until: i64,
     /// A bulk flow through the same bottleneck.
     pub rival: Option<Rival>,
-    /// The datagrams and the frames' bytes that were put on it.
+    /// The datagrams that were put on it.
     pub datagrams: u64,
+    /// Their bytes, without headers.
     pub bytes: usize,
-    /// The datagrams that were delivered, if they are being counted, and their bytes with headers.
+    /// The datagrams that were delivered, if they are being counted.
     pub delivered: Option<HashSet<Vec<u8>>>,
+    /// Their bytes, with headers.
     pub useful: usize,
 }
 
-impl Net {
+impl<A: Copy + Ord> Net<A> {
+    /// A network with nothing under way.
     pub fn new(weather: Weather, rng: Rng) -> Self {
         Self {
             weather,
@@ -100,7 +78,8 @@ impl Net {
         self.bytes + HEADERS * self.datagrams as usize
     }
 
-    pub fn send(&mut self, now: i64, address: Address, bytes: &[u8]) {
+    /// Puts a datagram on it.
+    pub fn send(&mut self, now: i64, address: A, bytes: &[u8]) {
         self.datagrams += 1;
         self.bytes += bytes.len();
         let Weather { repeats, stragglers, delay, jitter, largest, .. } = self.weather;
@@ -120,11 +99,13 @@ impl Net {
         }
     }
 
+    /// When to call [`receive`](Self::receive) next.
     pub fn next_event(&self) -> Option<i64> {
         self.next_arrival().into_iter().chain(self.rival.as_ref().map(Rival::next_event)).min()
     }
 
-    pub fn receive(&mut self, now: i64) -> Option<(Address, Vec<u8>)> {
+    /// Lets the competing flow act, and takes the next datagram that has arrived.
+    pub fn receive(&mut self, now: i64) -> Option<(A, Vec<u8>)> {
         if let (Some(rival), Some(bottleneck)) = (&mut self.rival, &mut self.weather.bottleneck) {
             rival.run(now, bottleneck, 2 * self.weather.delay);
         }
@@ -160,7 +141,7 @@ impl Net {
 #[test]
 fn bursts_have_the_length_and_the_share_that_were_asked_for() {
     let mut net =
-        Net::new(Weather { loss: 20, burst: 10, ..Weather::default() }, Rng::with_seed(1));
+        Net::<()>::new(Weather { loss: 20, burst: 10, ..Weather::default() }, Rng::with_seed(1));
     let fates: Vec<_> = (0..200_000).map(|_| net.is_lost()).collect();
     let lost = fates.iter().filter(|&&is_lost| is_lost).count();
     let bursts = fates.windows(2).filter(|pair| *pair == [false, true]).count();

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::net::Bottleneck;
+use crate::bottleneck::Bottleneck;
 
 const PACKET: usize = 1500;
 
@@ -13,6 +13,7 @@ struct Packet {
     is_lost: bool,
 }
 
+/// The sender of the flow. It always has more to send.
 pub struct Rival {
     /// In packets.
     window: f64,
@@ -20,20 +21,23 @@ pub struct Rival {
     in_flight: VecDeque<Packet>,
     /// A loss among the packets that were sent up to this time has halved the window already.
     recovering_until: i64,
+    /// The bytes that have got through.
     pub delivered: usize,
 }
 
-impl Rival {
-    pub fn new() -> Self {
+impl Default for Rival {
+    fn default() -> Self {
         let in_flight = VecDeque::new();
         Self { window: 2.0, threshold: f64::MAX, in_flight, recovering_until: -1, delivered: 0 }
     }
+}
 
-    pub fn next_event(&self) -> i64 {
+impl Rival {
+    pub(crate) fn next_event(&self) -> i64 {
         self.in_flight.front().map_or(0, |packet| packet.known_at)
     }
 
-    pub fn run(&mut self, now: i64, bottleneck: &mut Bottleneck, round_trip: i64) {
+    pub(crate) fn run(&mut self, now: i64, bottleneck: &mut Bottleneck, round_trip: i64) {
         while self.in_flight.front().is_some_and(|packet| packet.known_at <= now)
             && let Some(packet) = self.in_flight.pop_front()
         {
