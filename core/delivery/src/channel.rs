@@ -146,7 +146,7 @@ impl<M: Memory> Channel<M> {
         if self.ready_at(path, lane, may_list)? > now {
             return None;
         }
-        let Some(frame) = self.frames.first_waiting(lane) else {
+        let Some(frame) = self.next_to_send(path, lane) else {
             return self.cursor(lane).next.map(|from| Request::List { from });
         };
         let mut request = self.context.request(&frame.meta);
@@ -260,13 +260,26 @@ impl<M: Memory> Channel<M> {
         self.unreadable.take_if(|oldest| oldest.number >= end);
     }
 
+    /// The first frame that waits in a lane. While the collector may take only the oldest frame, a
+    /// cursor that was rewound below that one has to list first.
+    fn next_to_send(&self, path: &Path, lane: Lane) -> Option<&Tracked> {
+        self.frames.first_waiting(lane).filter(|frame| {
+            let is_behind = self.cursor(lane).next.is_some_and(|next| next < frame.meta.number);
+            !(lane.yields()
+                && is_behind
+                && self.is_out_of_ranges()
+                && self.room_to_list(path, lane) > 0)
+        })
+    }
+
     /// From when a lane may go on, if it has work that does not wait for an acknowledgement.
     fn ready_at(&self, path: &Path, lane: Lane, may_list: bool) -> Option<Millis> {
         let may_probe = self.may_probe[lane as usize];
         let is_open = !self.liveness.is_silent() || may_probe;
         let has_room = may_probe || self.frames.paced_bytes() < path.most_in_flight();
         let paced_at = (is_open && has_room).then(|| path.paced_at());
-        let due = match self.frames.first_waiting(lane) {
+        let next = self.next_to_send(path, lane);
+        let due = match next {
             Some(_) if lane.yields() => paced_at?,
             Some(_) => paced_at.map_or(path.live_at(), |paced| paced.min(path.live_at())),
             None => {
@@ -275,7 +288,7 @@ impl<M: Memory> Channel<M> {
                     .then_some(if lane.yields() { paced_at? } else { Millis(i64::MIN) });
             }
         };
-        let is_refused = self.frames.first_waiting(lane).is_some_and(recovery::is_refused);
+        let is_refused = next.is_some_and(recovery::is_refused);
         Some(if is_refused { due.max(self.resting_until) } else { due })
     }
 

@@ -391,9 +391,17 @@ impl<M: Memory> Engine<M> {
         let highest = self.open.segment.unwrap_or(self.end);
         let own =
             |channel: &Channel<M>| channel.first_needed().map_or(highest, |it| it.min(highest));
-        let shared = (self.release == Release::Any).then(|| self.channels.iter().map(own).max());
-        for channel in self.channels.iter_mut() {
-            channel.raise_floor(shared.flatten().unwrap_or_else(|| own(channel)), self.end);
+        // What one link has delivered may be all that another was waiting for.
+        while self.release == Release::Any
+            && let Some(shared) =
+                self.channels.iter().map(own).max().filter(|&it| it > self.floor())
+        {
+            self.channels.iter_mut().for_each(|channel| channel.raise_floor(shared, self.end));
+        }
+        if self.release == Release::All {
+            self.channels
+                .iter_mut()
+                .for_each(|channel| channel.raise_floor(own(channel), self.end));
         }
         if self.channels.iter().all(|channel| channel.first_needed_by(Lane::Compile).is_none()) {
             self.compile_busy_since = None;

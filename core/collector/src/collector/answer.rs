@@ -46,6 +46,9 @@ impl Answer {
 
     /// Writes the acknowledgement, as far as the route's allowance goes, and returns it with its
     /// peer. Ranges that do not fit are cut from the top.
+    ///
+    /// After one that was cut, the route saves up for a whole one. A sender that only probes would
+    /// otherwise hear the same lowest ranges for ever, and never learn that its probes arrive.
     pub fn write<P: Clone + PartialEq>(
         &self,
         node: &mut Node<P>,
@@ -59,11 +62,20 @@ impl Answer {
             AckDelay::new(newest.number, waited.try_into().ok()?)
         });
         let (origin, feedback) = (self.addressee.origin(&self.node), Feedback::new(offer, delay));
-        let buffer = &mut [0; MAX_FRAME][..route.allowance.min(MAX_FRAME)];
-        let ack =
-            receiver.decoder(&origin)?.write_ack_with(&origin, &self.numbers, feedback, buffer)?;
-        route.allowance -= ack.len();
-        Some((route.peer.clone(), ack.to_vec()))
+        let (decoder, mut buffer) = (receiver.decoder(&origin)?, [0; MAX_FRAME]);
+        let mut write = |room: usize| {
+            let ack = decoder.write_ack_with(&origin, &self.numbers, feedback, &mut buffer[..room]);
+            ack.map(<[u8]>::to_vec)
+        };
+        let whole = write(MAX_FRAME)?;
+        let is_cut = whole.len() > route.allowance;
+        let ack = match is_cut {
+            false => whole,
+            true if route.was_cut => return None,
+            true => write(route.allowance)?,
+        };
+        (route.allowance, route.was_cut) = (route.allowance - ack.len(), is_cut);
+        Some((route.peer.clone(), ack))
     }
 }
 

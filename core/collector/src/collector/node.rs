@@ -158,7 +158,7 @@ impl<P: Clone + PartialEq> Node<P> {
         // given up only now, and no further than needed, because a clone may still fill them.
         if entered == Entered::Untracked
             && let Some(route) = route.and_then(|id| self.route(id))
-            && let Some(floor) = self.lowest_floor(route.running_beside(frame.key), frame.key)
+            && let Some(floor) = self.floors(route.running_beside(frame.key), frame.key).max()
         {
             let session = self.session_mut(frame.key)?;
             session.ledger.raise_floor(ledger::counters_below(floor, spool).min(counter));
@@ -178,7 +178,7 @@ impl<P: Clone + PartialEq> Node<P> {
     pub fn is_awaited(&self, key: SessionKey, receipt: Receipt) -> bool {
         let route = receipt.route.and_then(|id| self.route(id));
         let running = route.into_iter().flat_map(Route::running).map(|running| running.key);
-        let floor = self.lowest_floor(running, key);
+        let floor = self.floors(running, key).min();
         let floor = floor.or_else(|| Some(self.generation(key)?.merged.floor()));
         floor.zip(key.spool()).is_some_and(|(floor, spool)| floor <= spool.number(u32::MAX))
     }
@@ -190,14 +190,14 @@ impl<P: Clone + PartialEq> Node<P> {
             || receipt.route.and_then(|id| self.route(id)).is_some_and(|it| it.is_backlog(key))
     }
 
-    /// The lowest floor that was announced by those of `running` that can have frames of `key`.
-    fn lowest_floor(
+    /// The floors that were announced by those of `running` that can have frames of `key`.
+    fn floors(
         &self,
         running: impl Iterator<Item = SessionKey>,
         key: SessionKey,
-    ) -> Option<u64> {
-        let senders = running.filter(|running| running.boot >= key.boot);
-        senders.filter_map(|sender| Some(self.session(sender)?.announced_floor)).min()
+    ) -> impl Iterator<Item = u64> {
+        let senders = running.filter(move |running| running.boot >= key.boot);
+        senders.filter_map(|sender| Some(self.session(sender)?.announced_floor))
     }
 
     /// Counts a frame from a link for the route that is to answer it, and schedules that answer.

@@ -20,8 +20,8 @@ pub(super) struct Delivered {
     /// The rounds in which its first frame and its latest frame came.
     first_round: u64,
     last_round: u64,
-    /// Whether it has sent a new floor since the last session with a higher boot appeared. Floors
-    /// are never spooled, so only a session that is running sends them.
+    /// Whether it has sent a new floor since a session with a higher boot last appeared or sent
+    /// one. Floors are never spooled, so only a session that is running sends them.
     sent_floor: bool,
 }
 
@@ -73,6 +73,8 @@ pub(super) struct Route<P> {
     /// The valid bytes that came from the peer, less those that went to it. This keeps anyone from
     /// using the collector to amplify traffic.
     pub allowance: usize,
+    /// Whether the last acknowledgement was cut short to fit the allowance.
+    pub was_cut: bool,
     pub heard: Millis,
     pub newest: Option<NewestFrame>,
     pub unanswered: Unanswered,
@@ -89,6 +91,7 @@ impl<P: PartialEq> Route<P> {
             peer,
             opened_by,
             allowance: 0,
+            was_cut: false,
             heard,
             newest: None,
             unanswered: Unanswered::default(),
@@ -104,7 +107,14 @@ impl<P: PartialEq> Route<P> {
 
     /// Notes that a frame of this session came from the route's peer.
     pub fn hear(&mut self, key: SessionKey, is_new_floor: bool) {
-        match self.sessions.iter().rposition(|session| session.key == key) {
+        let place = self.sessions.iter().rposition(|session| session.key == key);
+        if place.is_none() || is_new_floor {
+            // The floor of an earlier run may only have been late.
+            for lower in self.sessions.iter_mut().filter(|session| session.key.boot < key.boot) {
+                lower.sent_floor = false;
+            }
+        }
+        match place {
             Some(at) => self.sessions[at..].rotate_left(1),
             None => self.add(key),
         }
@@ -115,9 +125,6 @@ impl<P: PartialEq> Route<P> {
     }
 
     fn add(&mut self, key: SessionKey) {
-        for lower in self.sessions.iter_mut().filter(|session| session.key.boot < key.boot) {
-            lower.sent_floor = false;
-        }
         if self.sessions.len() == MAX_SESSIONS {
             let is_running = self.is_running();
             let oldest_backlog = self.sessions.iter().position(|session| !is_running(session));

@@ -62,10 +62,16 @@ impl<M: Memory> Channel<M> {
             Lane::Live => 0,
             Lane::Alert if is_ahead => ALERT_RANGES.saturating_sub(self.ranges + tracked),
             Lane::Compile if is_ahead => COMPILE_RANGES.saturating_sub(self.ranges + tracked),
-            // The frame at the floor always finds room, so one at a time still makes progress.
-            _ if self.is_out_of_ranges() => usize::from(tracked == 0),
+            _ if self.is_out_of_ranges() => 0,
             _ => in_order(),
         };
+        // The frame at the floor always finds room, so the oldest, one at a time, still make progress.
+        let is_oldest = || {
+            let first = self.frames.iter().find(|frame| frame.lane == lane && frame.is_spooled);
+            first.is_none_or(|frame| frame.meta.number > next)
+        };
+        let may_go_first = lane == Lane::Backlog || lane != Lane::Live && !is_ahead;
+        let room = if room == 0 && may_go_first && is_oldest() { 1 } else { room };
         room.min(BATCH).min(self.frames.room_for_lists())
     }
 
@@ -84,7 +90,8 @@ impl<M: Memory> Channel<M> {
         let is_sharing = lane == Lane::Compile && scope.is_log_split;
         let most_segments = if is_sharing { 1 } else { SEGMENTS_AHEAD };
         // More frames would only share the fate of one that the collector keeps ignoring.
-        let is_ignored = self.frames.iter().any(|it| it.lane == lane && recovery::is_suspect(it));
+        let ignored = self.frames.iter().find(|it| it.lane == lane && recovery::is_suspect(it));
+        let ignored = ignored.map_or(u64::MAX, |frame| frame.meta.number);
         cursor.next = next;
 
         for frame in frames.filter(|frame| frame.number >= from) {
@@ -111,7 +118,8 @@ impl<M: Memory> Channel<M> {
                     Unreadable::add(&mut self.unreadable, &frame);
                 }
             } else if !self.frames.contains(frame.number) && !(scope.is_delivered)(&frame) {
-                let must_wait = is_ignored || self.is_too_far_ahead(&tracked, most_segments);
+                let must_wait =
+                    frame.number > ignored || self.is_too_far_ahead(&tracked, most_segments);
                 if must_wait || room == 0 || !self.frames.insert(tracked) {
                     cursor = before;
                     (cursor.next, cursor.is_blocked) = (Some(frame.number), must_wait || room > 0);
@@ -127,7 +135,8 @@ impl<M: Memory> Channel<M> {
     /// Whether a decoder might have to drop the frame while it waits for earlier ones.
     fn is_too_far_ahead(&self, new: &Tracked, most_segments: usize) -> bool {
         let is_of_log = |frame: &&Tracked| {
-            frame.lane == new.lane && frame.is_spooled && frame.meta.kind.is_compile_log()
+            let is_earlier = frame.lane == new.lane && frame.meta.number < new.meta.number;
+            is_earlier && frame.is_spooled && frame.meta.kind.is_compile_log()
         };
         let (mut other_segments, mut last_group) = (0, new.group);
         new.meta.kind.is_compile_log()

@@ -4,7 +4,7 @@
 //! because the acknowledgements may be what is lost. So it leads only to probes.
 
 use emberwire_core::Millis;
-use emberwire_core::delivery::{Ack, Extensions};
+use emberwire_core::delivery::{Ack, Extensions, Ledger};
 use emberwire_core::memory::Memory;
 
 use super::{Channel, Unreadable, is_stale};
@@ -48,6 +48,17 @@ impl<M: Memory> Channel<M> {
         let is_withdrawn = self.stored.is_withdrawn_by(ack, self.floor);
         let is_news = self.stored.enter(ack, end) || self.covered(ack).next().is_some();
         if !is_news {
+            let ranges = ack.ranges().count() - 1;
+            if self.liveness.is_silent() {
+                // The acknowledgement that last brought news may have been cut short.
+                self.ranges = self.ranges.max(ranges);
+            }
+            // A store that was restored with a full ledger takes only frames that the sender believes
+            // it has, so it can never bring news. If the acknowledgement is merely old, believing it
+            // costs only repeats.
+            if is_withdrawn && ranges >= Ledger::<M>::MAX_RANGES && self.liveness.is_down() {
+                self.start_over(ack, compile_from, end);
+            }
             return None;
         }
         if self.liveness.is_down() {
@@ -60,9 +71,7 @@ impl<M: Memory> Channel<M> {
         self.cursors_mut().into_iter().for_each(|cursor| cursor.is_blocked = false);
         // An acknowledgement with news is newer than all before it. So what it lacks is gone.
         if is_withdrawn {
-            (self.stored, self.context) = (Stored::new(self.floor), KnownContext::new());
-            self.stored.enter(ack, end);
-            self.rewind(compile_from, end);
+            self.start_over(ack, compile_from, end);
         }
         if self.unreadable.take_if(|oldest| self.offer.contains(oldest.needs)).is_some() {
             self.rewind(compile_from, end);
@@ -109,7 +118,15 @@ impl<M: Memory> Channel<M> {
         self.liveness.handle_probe(now, waiting, until_paced as u32);
         (self.context, self.owes_catalog, self.may_probe) =
             (KnownContext::new(), true, [true; Lane::ALL.len()]);
+        self.cursors_mut().into_iter().for_each(|cursor| cursor.is_blocked = false);
         self.repeat_for_probe();
+    }
+
+    /// Takes the collector to have nothing but what `ack` covers.
+    fn start_over(&mut self, ack: &Ack<'_>, compile_from: u64, end: u64) {
+        (self.stored, self.context) = (Stored::new(self.floor), KnownContext::new());
+        self.stored.enter(ack, end);
+        self.rewind(compile_from, end);
     }
 
     /// The frames in flight that `ack` covers.

@@ -17,7 +17,8 @@ pub(super) struct BaseDelay {
     current: Minima,
     previous: Minima,
     period_ends: Millis,
-    last_samples: [u32; CLASSES],
+    /// The least sample of each class in the current period, which no other has confirmed yet.
+    unconfirmed: Minima,
 }
 
 impl BaseDelay {
@@ -25,20 +26,25 @@ impl BaseDelay {
         current: [None; CLASSES],
         previous: [None; CLASSES],
         period_ends: Millis(i64::MIN),
-        last_samples: [0; CLASSES],
+        unconfirmed: [None; CLASSES],
     };
 
     /// Takes the round trip of a frame of `bytes`, and returns how much of it was spent in queues.
     pub fn update(&mut self, rtt: u32, bytes: u16, now: Millis) -> u32 {
         if now >= self.period_ends {
             self.previous = core::mem::take(&mut self.current);
-            self.period_ends = now.after(PERIOD);
+            (self.period_ends, self.unconfirmed) = (now.after(PERIOD), Minima::default());
         }
         // A sample can be too short, if an earlier copy of the frame was what arrived. That would
-        // make the link look congested for minutes, so it counts only as far as the one before agrees.
+        // make the link look congested for minutes, so the second least sample is what counts.
         let class = class_of(bytes);
-        let last = self.last_samples.get_mut(class).map_or(0, |last| core::mem::replace(last, rtt));
-        let credible = rtt.max(last);
+        let known = self.of_class(class).unwrap_or(0);
+        let least = self.unconfirmed.get_mut(class).map(|least| {
+            let before = least.unwrap_or(rtt.max(known));
+            *least = Some(before.min(rtt));
+            before
+        });
+        let credible = rtt.max(least.unwrap_or(0));
         for minimum in self.current.iter_mut().take(class + 1) {
             *minimum = Some(minimum.map_or(credible, |known| known.min(credible)));
         }
@@ -80,7 +86,7 @@ mod tests {
         let mut base = BaseDelay::NEW;
         let mut queue = |rtt, seconds: i64| base.update(rtt, 80, Millis(seconds * 1000));
         assert_eq!([queue(600, 0), queue(5, 1), queue(610, 2)], [0, 0, 10]);
-        assert_eq!([queue(100, 3), queue(100, 4), queue(110, 5)], [0, 0, 10]);
+        assert_eq!([queue(100, 3), queue(700, 4), queue(110, 5)], [0, 600, 10]);
         assert_eq!([queue(400, 300), queue(400, 600)], [300, 0]);
     }
 }

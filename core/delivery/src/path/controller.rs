@@ -23,10 +23,15 @@ const SHORTEST_ROUND_TRIP: u32 = 10;
 const TARGET_BYTES: u32 = 600;
 const LEAST_TARGET: u32 = 20;
 const MOST_TARGET: u32 = 70;
+/// A queue that overflows below the least target lowers it to half its length, but to no less than
+/// this. That holds for [`DRAIN_EVERY`].
+const SHALLOWEST_TARGET: u32 = 3;
 /// After this many rounds with an empty queue, the window grows as fast as it does at first: it
 /// doubles each round, but by no more than the link carries in `MOST_OVERSHOOT` milliseconds.
 const CALM_ROUNDS: u8 = 6;
 const MOST_OVERSHOOT: u32 = 250;
+/// A queue that outlasts this many rounds of slowing down is another flow's.
+const CONTESTED_ROUNDS: u8 = 3;
 /// After the link has dropped frames without queueing them, the window grows by a 64th for this
 /// many rounds.
 const CAUTIOUS_ROUNDS: u8 = 16;
@@ -61,9 +66,13 @@ pub(super) struct Controller {
     base: Option<u32>,
     queue: [u32; 2],
     round: Round,
+    /// The latest rounds in a row whose queue was at its target or above, and well below it.
+    queued_rounds: u8,
     calm_rounds: u8,
     cautious_rounds: u8,
     drain_at: Option<Millis>,
+    /// The least target for a queue that has proved shallow, and until when it holds.
+    shallow_target: Option<(u32, Millis)>,
     pub loss: LossRate,
 }
 
@@ -77,9 +86,11 @@ impl Controller {
             base: None,
             queue: [0; 2],
             round: Round::new(now, false),
+            queued_rounds: 0,
             calm_rounds: CALM_ROUNDS,
             cautious_rounds: 0,
             drain_at: None,
+            shallow_target: None,
             loss: LossRate::new(now),
         }
     }
@@ -127,16 +138,24 @@ impl Controller {
 
     fn adjust_window(&mut self, queue: u32, now: Millis) {
         let base = self.base.unwrap_or(rtt::INITIAL);
-        let target = (TARGET_BYTES * 1000 / self.rate()).clamp(LEAST_TARGET, MOST_TARGET);
+        let verdict = self.loss.judge(now);
+        self.shallow_target.take_if(|(_, until)| now >= *until);
+        let is_shallow = (2 * SHALLOWEST_TARGET..LEAST_TARGET).contains(&queue);
+        if is_shallow && matches!(verdict, LossVerdict::Risen(_)) {
+            self.shallow_target.get_or_insert((queue / 2, now.after(DRAIN_EVERY)));
+        }
+        let least_target = self.shallow_target.map_or(LEAST_TARGET, |(target, _)| target);
+        let target = (TARGET_BYTES * 1000 / self.rate()).clamp(least_target, MOST_TARGET);
         // The window that would have given the target, had all else stayed as it was.
         let fitting = scale(self.window, base + target, base + queue);
         let lasted = now.0.saturating_sub(self.round.began.0).clamp(0, rtt::LONGEST.into()) as u32;
         let was_used = self.round.paced_bytes >= scale(self.rate(), lasted, 2000);
+        self.queued_rounds = if queue >= target { self.queued_rounds.saturating_add(1) } else { 0 };
         let is_calm = queue < target / 2 && self.cautious_rounds == 0;
         self.calm_rounds = if is_calm { self.calm_rounds.saturating_add(1) } else { 0 };
         self.cautious_rounds = self.cautious_rounds.saturating_sub(1);
 
-        let window = match self.loss.judge(now) {
+        let window = match verdict {
             LossVerdict::Risen(share) => {
                 (self.calm_rounds, self.undo_window) = (0, self.window);
                 scale(self.window, share, WHOLE).min(fitting)
@@ -144,6 +163,9 @@ impl Controller {
             LossVerdict::Congestion => {
                 self.cautious_rounds = CAUTIOUS_ROUNDS;
                 self.window.min(fitting)
+            }
+            _ if self.queued_rounds >= CONTESTED_ROUNDS => {
+                scale(fitting, base + target, base + queue)
             }
             _ if queue >= target => fitting,
             LossVerdict::Random => self.window.max(self.undo_window),

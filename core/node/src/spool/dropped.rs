@@ -42,6 +42,8 @@ pub(crate) enum DropCause {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Gap {
     pub numbers: Range<u64>,
+    /// Later frames that those records need as well, if they are compile entries.
+    pub rest: Option<Range<u64>>,
     /// The records in them, or 0 if that is not known.
     pub records: u64,
     /// Whether some of those records may have arrived, even if the collector has none of the frames.
@@ -64,6 +66,7 @@ impl Gap {
     pub fn new(numbers: Range<u64>, records: u64, unix_seconds: i64, cause: DropCause) -> Self {
         Self {
             numbers,
+            rest: None,
             records,
             is_uncertain: false,
             is_upper_bound: false,
@@ -83,12 +86,19 @@ impl Gap {
         }
     }
 
+    /// Notes that the records are lost if any of these later frames is.
+    pub fn depend_on(&mut self, numbers: Range<u64>) {
+        let rest = self.rest.get_or_insert(numbers.clone());
+        *rest = rest.start.min(numbers.start)..rest.end.max(numbers.end);
+    }
+
     fn boot(&self) -> u32 {
         boot_of(self.numbers.start)
     }
 
     fn absorb(&mut self, next: &Self) {
         self.numbers.end = self.numbers.end.max(next.numbers.end);
+        next.rest.iter().for_each(|rest| self.depend_on(rest.clone()));
         self.records = self.records.saturating_add(next.records);
         self.is_uncertain |= next.is_uncertain || !next.joins_previous;
         self.is_upper_bound |= next.is_upper_bound;
@@ -104,7 +114,7 @@ pub(crate) enum Certainty {
     /// The collector has the session, and may have some of the records. A reader of its store finds
     /// exactly which are missing.
     LeftToReader,
-    /// The collector could not be asked.
+    /// The collector could not be asked, or frames may still reach it.
     UpperBound,
 }
 
@@ -182,7 +192,8 @@ impl Dropped {
         self.opened_at.get_or_insert(now);
     }
 
-    /// Stops waiting for frames that may be under way, so that a short run can end.
+    /// Stops waiting for frames that may be under way, so that a short run can end. Their count
+    /// is then an upper bound.
     pub fn hurry(&mut self) {
         self.is_closing = true;
     }
@@ -259,11 +270,12 @@ impl Dropped {
         let (mut reports, before) = (Vec::new(), self.gaps.len());
         let mut gaps = std::mem::take(&mut self.gaps);
         gaps.retain_mut(|gap| {
-            let stored = self.stored_frames(ack, &gap.numbers);
-            if ack.ranges().any(|it| it.start <= gap.numbers.start && gap.numbers.end <= it.end) {
-                return false;
+            while ack.ranges().any(|it| it.start <= gap.numbers.start && gap.numbers.end <= it.end)
+            {
+                let Some(rest) = gap.rest.take() else { return false };
+                (gap.numbers, gap.is_uncertain) = (rest, true);
             }
-            gap.is_uncertain |= stored > 0;
+            gap.is_uncertain |= self.stored_frames(ack, &gap.numbers) > 0;
             if Some(self.ripe_at(gap)) > as_of || !asked.contains(&gap.boot()) {
                 return true;
             }
@@ -275,7 +287,9 @@ impl Dropped {
             let is_answered = gap.boot() == running.boot
                 || (has_catalog || catalog.is_none()) && running.is_told_of(gap.boot(), ack)
                 || has_catalog && is_exhausted;
-            let certainty = if is_answered && !gap.is_upper_bound {
+            let may_be_under_way = gap.cause != DropCause::Damaged
+                && gap.dropped_at.map(|time| time.after(LONGEST_DELAY)) > as_of;
+            let certainty = if is_answered && !gap.is_upper_bound && !may_be_under_way {
                 let is_exact = !gap.is_uncertain && gap.records > 0;
                 if is_exact { Certainty::Exact } else { Certainty::LeftToReader }
             } else if is_answered || is_exhausted {
@@ -286,6 +300,7 @@ impl Dropped {
             add_report(&mut reports, gap, certainty);
             false
         });
+        gaps.sort_by_key(|gap| gap.numbers.start);
         self.gaps = gaps;
         let Self { gaps, catalogs, resent, .. } = self;
         catalogs.retain(|catalog| gaps.iter().any(|gap| gap.boot() == boot_of(catalog.number)));

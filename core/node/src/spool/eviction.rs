@@ -65,12 +65,14 @@ impl<D> Spool<D> {
                 let mut gaps = record_gaps(contents, cause, &is_stored);
                 let (log_gaps, broken) = log_gaps(contents, cause, &is_stored);
                 gaps.extend(log_gaps);
-                if let Some(segment) = broken {
-                    gaps.extend(self.skip_rest_of_segment(at, boot_of(numbers.start), segment));
-                }
+                gaps.extend(self.skip_rest_of_segment(at, broken));
+                gaps.retain(|gap| gap.records > 0);
                 gaps
             }
-            None => vec![file.gap(cause)],
+            None => {
+                let log = self.skip_rest_of_segment(at, file.log_gap(cause));
+                [file.gap(cause)].into_iter().chain(log.filter(|gap| gap.records > 0)).collect()
+            }
         };
         gaps.iter_mut().for_each(|gap| gap.dropped_at = Some(now));
         let records = gaps.iter().fold(0, |sum: u64, gap| sum.saturating_add(gap.records));
@@ -139,12 +141,9 @@ impl<D> Spool<D> {
 
     /// Marks the rest of a broken compile segment in the files from `at` on as not to be sent, and
     /// returns the segment's gap with those entries added.
-    fn skip_rest_of_segment(
-        &mut self,
-        at: usize,
-        boot: u32,
-        mut segment: BrokenSegment,
-    ) -> Option<Gap> {
+    fn skip_rest_of_segment(&mut self, at: usize, broken: Option<Gap>) -> Option<Gap> {
+        let mut gap = broken?;
+        let boot = boot_of(gap.numbers.start);
         for file in
             self.files.range_mut(at..).take_while(|file| boot_of(file.summary.first) == boot)
         {
@@ -153,14 +152,17 @@ impl<D> Spool<D> {
             }
             let Some(log) = file.summary.log else { continue };
             if !std::mem::replace(&mut file.summary.skips_leading_log, true) {
-                segment.add(log.leading_entries);
+                gap.records = gap.records.saturating_add(log.leading_entries);
+                if log.leading_entries > 0 {
+                    gap.depend_on(file.numbers());
+                }
                 file.contents.iter_mut().for_each(Contents::skip_leading_log);
             }
             if log.starts_segment {
                 break;
             }
         }
-        segment.into_gap()
+        Some(gap)
     }
 }
 
@@ -191,49 +193,33 @@ fn record_gaps(contents: &Contents, cause: DropCause, is_stored: impl Fn(u64) ->
     gaps
 }
 
-/// A compile segment that lacks a fragment, so that no entry behind that fragment can be decoded.
+/// The gaps of the compile segments that end in a file, and that of its last segment.
 ///
-/// Entries are counted from the first missing fragment that starts a block. A reader may still get
-/// some entries out of a block whose start it has.
-#[derive(Default)]
-struct BrokenSegment {
-    gap: Option<Gap>,
-    /// Whether parity might restore the missing fragment.
-    has_parity: bool,
-}
-
-impl BrokenSegment {
-    fn add(&mut self, entries: u64) {
-        self.gap.iter_mut().for_each(|gap| gap.records = gap.records.saturating_add(entries));
-    }
-
-    fn into_gap(self) -> Option<Gap> {
-        let gap = self.gap.filter(|gap| gap.records > 0)?;
-        Some(Gap { is_uncertain: self.has_parity, joins_previous: true, ..gap })
-    }
-}
-
-/// The gaps of the compile segments that end in a file, and the last segment if it is broken.
+/// No entry behind a missing fragment can be decoded, so a gap has all the entries from there on.
 fn log_gaps(
     contents: &Contents,
     cause: DropCause,
     is_stored: impl Fn(u64) -> bool,
-) -> (Vec<Gap>, Option<BrokenSegment>) {
-    let (mut gaps, mut broken, mut starts_block) = (Vec::new(), None::<BrokenSegment>, false);
+) -> (Vec<Gap>, Option<Gap>) {
+    let (mut gaps, mut broken, mut starts_block) = (Vec::new(), None::<Gap>, false);
     let has_parity = contents.entries.iter().any(|entry| entry.content == Content::Parity);
     for entry in contents.entries.iter().filter(|it| matches!(it.content, Content::Fragment { .. }))
     {
         if entry.content.starts_segment() {
-            gaps.extend(broken.take().and_then(BrokenSegment::into_gap));
+            gaps.extend(broken.take());
             starts_block = true;
         }
-        if !is_stored(entry.number) {
-            let segment = broken.get_or_insert(BrokenSegment { gap: None, has_parity });
-            if starts_block {
-                segment.gap.get_or_insert_with(|| Gap { records: 0, ..Gap::of(entry, cause) });
+        if let Some(gap) = &mut broken {
+            gap.records = gap.records.saturating_add(entry.records);
+            if !is_stored(entry.number) {
+                gap.depend_on(entry.number..entry.number.saturating_add(1));
             }
+        } else if !is_stored(entry.number) {
+            // Parity may restore the fragment, and a reader may get some entries out of a block whose
+            // start it has.
+            let is_uncertain = has_parity || !starts_block;
+            broken = Some(Gap { is_uncertain, joins_previous: true, ..Gap::of(entry, cause) });
         }
-        broken.iter_mut().for_each(|segment| segment.add(entry.records));
         // Only the fragment that ends a block completes entries.
         starts_block = entry.records > 0;
     }

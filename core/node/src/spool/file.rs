@@ -147,11 +147,20 @@ impl SpoolFile {
         Gap::new(first..end.max(first.saturating_add(1)), records, unix_seconds, cause)
     }
 
+    /// The same for its compile log, of which a collector may have any part.
+    pub fn log_gap(&self, cause: DropCause) -> Option<Gap> {
+        let log = self.summary.log?;
+        let counted = if self.summary.skips_leading_log { log.leading_entries } else { 0 };
+        let records = log.entries.saturating_sub(counted);
+        Some(Gap { records, is_uncertain: true, ..self.gap(cause) })
+    }
+
     fn damage(&self, listed: &Summary, found: Findings) -> Vec<Gap> {
         let unknown = |numbers| Gap::new(numbers, 0, listed.unix_seconds, DropCause::Damaged);
         if found.end == listed.first {
             let records = if listed.is_complete { listed.records } else { 0 };
-            return vec![Gap { records, ..unknown(self.numbers()) }];
+            let log = self.log_gap(DropCause::Damaged).filter(|gap| gap.records > 0);
+            return [Gap { records, ..unknown(self.numbers()) }].into_iter().chain(log).collect();
         }
         let end = self.summary.end + u64::from(found.is_tail_damaged && !listed.is_complete);
         let tail = Some(found.end..end).filter(|tail| !tail.is_empty());

@@ -16,7 +16,8 @@ pub(crate) struct CatalogCopy {
 /// The compile log in a file.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct LogSummary {
-    /// Entries that belong to a segment which began in an earlier file.
+    /// The entries that it completes, and those of them whose segment began in an earlier file.
+    pub entries: u64,
     pub leading_entries: u64,
     pub starts_segment: bool,
 }
@@ -58,6 +59,7 @@ impl Summary {
         self.add_context(entry);
         if entry.content.is_compile_log() {
             let log = self.log.get_or_insert_default();
+            log.entries = log.entries.saturating_add(entry.records);
             log.starts_segment |= entry.content.starts_segment();
             if !log.starts_segment {
                 log.leading_entries = log.leading_entries.saturating_add(entry.records);

@@ -1,4 +1,5 @@
-//! Random mixes of every fault at once. `SEED=N` runs one alone, and `SEEDS=N` that many.
+//! Random mixes of every fault at once. `SEED=N` runs one alone, and `SEEDS=N` that many from
+//! there on.
 
 use std::collections::HashSet;
 use std::panic::catch_unwind;
@@ -22,7 +23,8 @@ use crate::world::World;
 #[test]
 fn every_spooled_record_is_stored_once_or_counted_as_lost() {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
-    let seeds = number("SEED").map_or(0..number("SEEDS").unwrap_or(600), |one| one..one + 1);
+    let (first, count) = number("SEED").map_or((0, 600), |seed| (seed, 1));
+    let seeds = first..first + number("SEEDS").unwrap_or(count);
     let (seeds, failed) = (Mutex::new(seeds), Mutex::new(Vec::new()));
     let next = || seeds.lock().unwrap().next();
     let work = || {
@@ -115,16 +117,17 @@ fn check(world: &World, shelf: &Shelf, plot: Plot, seed: u64) {
         Plot::Plain => Audit::of(world),
         _ => Audit::of_store(world, world.store(), false),
     };
-    let shelved =
-        shelf.old_stores.iter().flat_map(|store| Audit::of_store(world, store, false).stored);
-    let shelved: HashSet<_> = shelved.collect();
+    let old: Vec<_> = shelf.old_stores.iter().map(|it| Audit::of_store(world, it, false)).collect();
+    let shelved: HashSet<_> = old.iter().flat_map(|audit| &audit.stored).copied().collect();
     let is_lost = |number: &&usize| !world.written[**number].at_risk && !shelved.contains(number);
     let lost: Vec<_> = audit.missing.iter().filter(is_lost).collect();
     let (losses, missing) = (&audit.losses, audit.missing.len());
     let told: Vec<_> = losses.iter().map(|it| format!("{} {}", it.records, it.detail)).collect();
 
-    let may_be_lost =
-        if plot == Plot::Overflow || has_marks(losses) { audit.possibly_lost() } else { 0 };
+    let may_be_lost: usize = (old.iter().chain([&audit]))
+        .filter(|audit| plot == Plot::Overflow || has_marks(&audit.losses))
+        .map(Audit::possibly_lost)
+        .sum();
     assert!(
         lost.len() <= may_be_lost,
         "seed {seed} ({plot:?}) loses {} from {:?} on, and reports {told:?}",
