@@ -6,7 +6,7 @@ mod recovery;
 use core::ops::Range;
 
 use emberwire_core::Millis;
-use emberwire_core::delivery::Extensions;
+use emberwire_core::delivery::{Ack, Extensions};
 use emberwire_core::memory::Memory;
 pub(crate) use listing::Scope;
 
@@ -63,6 +63,8 @@ pub(crate) struct Channel<M: Memory> {
     /// The signals that are due, and from when another floor may go.
     pub owes_catalog: bool,
     pub owes_floor: bool,
+    /// What the next floor announces, if that is higher than `floor`.
+    raised_floor: u64,
     refused: Option<u64>,
     next_floor_at: Millis,
     /// Until when a frame that the collector refuses is left alone.
@@ -88,6 +90,7 @@ impl<M: Memory> Channel<M> {
             may_probe: Default::default(),
             owes_catalog: false,
             owes_floor: false,
+            raised_floor: 0,
             refused: None,
             next_floor_at: Millis(i64::MIN),
             resting_until: Millis(i64::MIN),
@@ -114,6 +117,7 @@ impl<M: Memory> Channel<M> {
         self.compile.rewind(self.floor.max(compile_from));
         self.backlog.rewind(self.floor);
         self.cursors_mut().into_iter().for_each(|cursor| cursor.skip_below(0, end));
+        self.raised_floor = 0;
     }
 
     /// Leaves all that the compile lane has not yet delivered to the backlog.
@@ -125,12 +129,13 @@ impl<M: Memory> Channel<M> {
         (self.compile, self.has_sent_compile) = (Cursor::default(), false);
     }
 
-    pub fn poll_signal(&mut self, floor: u64, now: Millis) -> Option<Signal> {
+    /// `limit` is the highest floor that may be announced.
+    pub fn poll_signal(&mut self, limit: u64, now: Millis) -> Option<Signal> {
         if core::mem::take(&mut self.owes_catalog) {
             Some(Signal::Catalog)
         } else if self.owes_floor && now >= self.next_floor_at {
             (self.owes_floor, self.next_floor_at) = (false, now.after(FLOOR_GAP));
-            Some(Signal::Floor(floor))
+            Some(Signal::Floor(self.floor.max(core::mem::take(&mut self.raised_floor)).min(limit)))
         } else {
             self.refused.take().map(Signal::Refused)
         }
@@ -139,6 +144,25 @@ impl<M: Memory> Channel<M> {
     /// Asks for a floor if the collector still waits for frames below this one.
     pub fn compare_floors(&mut self, floor: u64) {
         self.owes_floor |= self.collector_floor.take().is_some_and(|theirs| theirs < floor);
+    }
+
+    /// Asks for a floor at the first frame that is yet to be sent, or at `highest`, if `ack` shows a
+    /// collector that is short of ranges.
+    ///
+    /// The usual floor stays at the start of a group, which a collector with an empty store would
+    /// need again. But the numbers of lost floors are holes that only a higher floor can close.
+    pub fn close_holes(&mut self, ack: &Ack<'_>, highest: u64) {
+        self.raised_floor = 0;
+        if listing::is_crowded(ack) {
+            let tracked =
+                self.frames.iter().find(|frame| frame.is_spooled).map(|it| it.meta.number);
+            let unlisted = Lane::ALL.into_iter().filter_map(|lane| self.cursor(lane).next);
+            let first =
+                unlisted.chain(tracked).chain(self.first_unreadable()).fold(highest, u64::min);
+            if ack.floor() < first {
+                (self.raised_floor, self.owes_floor) = (first, true);
+            }
+        }
     }
 
     /// `may_list` says whether this link is the one that drains the backlog.
@@ -218,9 +242,7 @@ impl<M: Memory> Channel<M> {
     }
 
     pub fn first_needed_by(&self, lane: Lane) -> Option<u64> {
-        let cursor = self.cursor(lane);
-        // Keeping a group that may well be complete is not worth a collector's last ranges.
-        let unlisted = if self.is_short_of_ranges() { cursor.next } else { cursor.first_needed() };
+        let unlisted = self.cursor(lane).first_needed();
         let tracked = self.frames.iter().filter(|frame| frame.lane == lane && frame.is_spooled);
         tracked.map(|frame| frame.group).chain(unlisted.filter(|_| lane != Lane::Live)).min()
     }

@@ -146,15 +146,6 @@ impl<M: Memory> Engine<M> {
         self.open.segment
     }
 
-    /// Whether keeping the open segment keeps a collector from closing the holes in its ledger, of
-    /// which it now has many. The sender should then end the segment.
-    pub fn is_segment_in_the_way(&self) -> bool {
-        let is_held_up = |channel: &Channel<M>| {
-            channel.is_short_of_ranges() && Some(channel.floor) == self.open.segment
-        };
-        self.channels.iter().any(is_held_up)
-    }
-
     /// Notes that the sender has ended its compile segment, and that all its frames were pushed.
     pub fn end_segment(&mut self) {
         self.open.segment = None;
@@ -187,7 +178,9 @@ impl<M: Memory> Engine<M> {
         now: Millis,
     ) -> Option<Progress> {
         let channel = self.channels.get_mut(link)?;
-        let latest_sent = channel.handle_ack(path, ack, self.compile_from, self.end, now)?;
+        let news = channel.handle_ack(path, ack, self.compile_from, self.end, now);
+        channel.close_holes(ack, self.end.min(self.floor_limit));
+        let latest_sent = news?;
         self.raise_floors();
         let channel = self.channels.get_mut(link)?;
         channel.compare_floors(channel.floor.min(self.floor_limit));
@@ -199,7 +192,7 @@ impl<M: Memory> Engine<M> {
     pub fn poll_signal(&mut self, link: usize, path: &Path, now: Millis) -> Option<Signal> {
         let channel = self.channels.get_mut(link)?;
         channel.handle_timeout(path, now);
-        channel.poll_signal(channel.floor.min(self.floor_limit), now)
+        channel.poll_signal(self.floor_limit, now)
     }
 
     /// What a link should do now for one lane. Ask for the most urgent lane first.

@@ -4,6 +4,7 @@
 //! compile log out of order. A sender that ran ahead of either would have frames turned away, or
 //! acknowledged and yet unreadable.
 
+use emberwire_core::delivery::Ack;
 use emberwire_core::memory::Memory;
 
 use super::{Channel, Unreadable, recovery};
@@ -36,8 +37,13 @@ pub(crate) struct Scope<F> {
     pub is_delivered: F,
 }
 
+/// Whether an acknowledgement has so many ranges that a floor should close some.
+pub(super) fn is_crowded(ack: &Ack<'_>) -> bool {
+    ack.ranges().count() > COMPILE_RANGES
+}
+
 impl<M: Memory> Channel<M> {
-    /// Whether the collector's ranges are so many that a floor should close some.
+    /// Whether the collector's ranges are so many that it may soon take only the oldest frame.
     pub fn is_short_of_ranges(&self) -> bool {
         self.ranges >= COMPILE_RANGES
     }

@@ -42,7 +42,7 @@ pub(crate) enum DropCause {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Gap {
     pub numbers: Range<u64>,
-    /// Later frames that those records need as well, if they are compile entries.
+    /// Later frames that those records need as well: more parts, or more of a compile log.
     pub rest: Option<Range<u64>>,
     /// The records in them, or 0 if that is not known.
     pub records: u64,

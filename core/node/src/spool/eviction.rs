@@ -10,7 +10,7 @@ use super::contents::Contents;
 use super::dropped::{DropCause, Gap};
 use super::event::SpoolEvent;
 use super::file::SpoolFile;
-use super::format::{Content, boot_of, file_name};
+use super::format::{Content, Entry, boot_of, file_name};
 use super::job::refused_name;
 use super::options::SpoolOptions;
 use crate::notice::SpoolNotice;
@@ -168,25 +168,30 @@ impl<D> Spool<D> {
 
 /// One gap for each frame of samples and for each other record that is not known to be stored.
 fn record_gaps(contents: &Contents, cause: DropCause, is_stored: impl Fn(u64) -> bool) -> Vec<Gap> {
-    let (mut gaps, mut joins_previous, mut missing_part) = (Vec::new(), true, None);
+    let (mut gaps, mut joins_previous, mut broken_record) = (Vec::new(), true, None::<Gap>);
     for entry in contents.entries.iter() {
-        let is_missing = !is_stored(entry.number);
-        joins_previous &= is_missing;
-        // A record is lost with any one of its parts, and its last part has its count.
-        let missing = match entry.content {
-            Content::Record if entry.records > 0 => {
-                missing_part.take().or(is_missing.then_some(entry))
-            }
+        let missing = (!is_stored(entry.number)).then(|| Gap::of(entry, cause));
+        joins_previous &= missing.is_some();
+        let gap = match entry.content {
+            Content::Samples { .. } => missing,
+            // A record is lost with any one of its parts, and its last part has its count.
             Content::Record => {
-                missing_part = missing_part.or(is_missing.then_some(entry));
-                None
+                match (&mut broken_record, missing) {
+                    (Some(gap), Some(part)) => gap.depend_on(part.numbers),
+                    (gap @ None, part) => *gap = part,
+                    _ => {}
+                }
+                let Entry { records, is_upper_bound, .. } = *entry;
+                broken_record.take_if(|_| records > 0).map(|gap| Gap {
+                    records,
+                    is_upper_bound,
+                    ..gap
+                })
             }
-            Content::Samples { .. } => is_missing.then_some(entry),
             _ => None,
         };
-        if let Some(missing) = missing {
-            let numbers = missing.number..missing.number.saturating_add(1);
-            gaps.push(Gap { numbers, joins_previous, ..Gap::of(entry, cause) });
+        if let Some(gap) = gap {
+            gaps.push(Gap { joins_previous, ..gap });
             joins_previous = true;
         }
     }
