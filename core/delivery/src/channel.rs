@@ -147,7 +147,7 @@ impl<M: Memory> Channel<M> {
     }
 
     /// Asks for a floor at the first frame that is yet to be sent, or at `highest`, if `ack` shows a
-    /// collector that is short of ranges.
+    /// collector that is out of ranges.
     ///
     /// The usual floor stays at the start of a group, which a collector with an empty store would
     /// need again. But the numbers of lost floors are holes that only a higher floor can close.

@@ -146,6 +146,15 @@ impl<M: Memory> Engine<M> {
         self.open.segment
     }
 
+    /// Whether keeping the open segment keeps a collector from closing the holes in its ledger, of
+    /// which it now has many. The sender should then end the segment.
+    pub fn is_segment_in_the_way(&self) -> bool {
+        let is_held_up = |channel: &Channel<M>| {
+            channel.is_short_of_ranges() && Some(channel.floor) == self.open.segment
+        };
+        self.channels.iter().any(is_held_up)
+    }
+
     /// Notes that the sender has ended its compile segment, and that all its frames were pushed.
     pub fn end_segment(&mut self) {
         self.open.segment = None;

@@ -96,8 +96,8 @@ enum Attempt {
 enum Delivery {
     /// The frame has just arrived.
     Direct,
-    /// The frame arrived earlier, and has waited for its catalog or keyframe.
-    Held,
+    /// The frame arrived at this time, and has waited for its catalog or keyframe.
+    Held(Millis),
 }
 
 /// A frame that has passed its check.
@@ -264,7 +264,13 @@ impl<M: Memory> Decoder<M> {
                     .and_then(|frame| SampleHead::parse(frame.packet));
                 is_samples.is_some() != samples
                     || matches!(
-                        self.try_frame(&frame.bytes, now, Delivery::Held, trust, handler),
+                        self.try_frame(
+                            &frame.bytes,
+                            now,
+                            Delivery::Held(frame.since.time),
+                            trust,
+                            handler
+                        ),
                         Attempt::NeedsContext
                     )
             });
@@ -352,8 +358,14 @@ impl<M: Memory> Decoder<M> {
         };
         let counter = envelope.header.map(|header| header.counter);
         let (role, sealed) = (packet.role(epoch), envelope.form == Form::Sealed);
-        let was_held = delivery == Delivery::Held;
-        let arrival = Arrival { bytes, counter, role, sealed, new_context, was_held };
+        let (was_held, waited_millis) = match delivery {
+            Delivery::Direct => (false, 0),
+            Delivery::Held(since) => {
+                (true, now.0.saturating_sub(since.0).clamp(0, u32::MAX.into()) as u32)
+            }
+        };
+        let arrival =
+            Arrival { bytes, counter, role, sealed, new_context, was_held, waited_millis };
         if !handler.admit(&origin, &arrival) {
             return Ok(Attempt::Verified { new_context: false });
         }

@@ -67,6 +67,8 @@ pub struct Arrival<'a> {
     pub new_context: bool,
     /// Whether it came earlier, and had to wait for its catalog or keyframe.
     pub was_held: bool,
+    /// For how many milliseconds it has waited.
+    pub waited_millis: u32,
 }
 
 /// Which records a [`Gap`] is about.

@@ -13,6 +13,11 @@ use super::options::Counts;
 use super::session::SessionKey;
 use crate::store::Batch;
 
+/// The most milliseconds that a frame of a session which is answered may have waited for its context.
+/// By then its sender has been told that it is missing, and will either send it again or count it as
+/// lost.
+const LONGEST_HOLD: u32 = 5_000;
+
 /// Where frames come from.
 pub(super) enum FrameSource<P> {
     /// A link, with the sender's address on it if that can be answered.
@@ -86,6 +91,10 @@ impl<P: Clone + PartialEq> Admission<'_, P> {
             FrameSource::Link(peer) => peer.as_ref().filter(|_| !arrival.was_held),
             FrameSource::Segment => None,
         };
+        let is_answered = node.session(key).is_some_and(|session| session.latest_route.is_some());
+        if is_answered && arrival.waited_millis > LONGEST_HOLD {
+            return None;
+        }
         node.hear(key, self.now.elapsed);
         let Some(counter) = arrival.counter else { return Some(name) };
 

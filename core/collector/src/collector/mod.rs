@@ -96,7 +96,9 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
         for segment in segments.iter().filter(|segment| segment.number >= next) {
             // After `kill -9` a file can be read although it is not on disk. If it cannot be put
             // there, its frames are not acknowledged, and come again.
-            match unsynced::sync(&mut disk, &segment.name, 0) {
+            let is_last = segments.last().is_some_and(|last| last.number == segment.number);
+            let rewritten = if is_last { unsynced::rewrite(&mut disk, segment) } else { Ok(()) };
+            match rewritten.and_then(|()| unsynced::sync(&mut disk, &segment.name, 0)) {
                 Ok(()) => pipeline.replay(&disk, segment, now)?,
                 Err(cause) if is_refusal(&cause) => {
                     return Err(Error::during(format_args!("sync {}", segment.name))(cause));

@@ -13,6 +13,8 @@ use super::segment::Segment;
 
 /// Enough bytes for the note and the zeros around it.
 const TAIL: u64 = 32;
+/// A segment is held in memory while it is rewritten. This is twice the default size.
+const MAX_REWRITE: u64 = 128 << 20;
 
 /// Syncs a segment of which the first `synced` bytes are on the disk. A failure is noted in it.
 pub(crate) fn sync(disk: &mut impl Disk, name: &str, synced: u64) -> io::Result<()> {
@@ -24,6 +26,24 @@ pub(crate) fn sync(disk: &mut impl Disk, name: &str, synced: u64) -> io::Result<
             let _ = disk.append(name, &bytes);
         }
     })
+}
+
+/// Writes anew the segment that a collector was writing when it died. It may have died between a
+/// failed sync and the note of that, and then no further sync would put those pages on the disk.
+///
+/// A segment that cannot be read, that is over 128 MiB or that the disk has no room for stays as it
+/// is.
+pub(crate) fn rewrite(disk: &mut impl Disk, segment: &Segment) -> io::Result<()> {
+    let bytes =
+        (segment.size <= MAX_REWRITE).then(|| disk.read(&segment.name, 0, segment.size as usize));
+    match bytes {
+        Some(Ok(bytes)) => match disk.replace(&segment.name, &bytes) {
+            Err(cause) if cause.kind() == io::ErrorKind::StorageFull => Ok(()),
+            written => written,
+        },
+        Some(Err(cause)) if super::is_refusal(&cause) => Err(cause),
+        _ => Ok(()),
+    }
 }
 
 /// The part of a segment that no failed sync has put in doubt.

@@ -189,8 +189,10 @@ impl<D: Disk> Writer<D> {
         self.disk.append(name, &self.batch.bytes)?;
         unsynced::sync(&mut self.disk, name, *size)?;
         let end = *size + self.batch.bytes.len() as u64;
-        // A file that someone removed or cut short still takes writes.
-        if self.disk.read(name, end - 1, 1)?.is_empty() {
+        // A file that someone removed or cut short still takes writes. Any other failure to read
+        // says nothing against frames that are synced.
+        let last_byte = self.disk.read(name, end - 1, 1);
+        if last_byte.map_or_else(|it| it.kind() == ErrorKind::NotFound, |byte| byte.is_empty()) {
             return Err(io::Error::new(ErrorKind::UnexpectedEof, "the segment was cut short"));
         }
         *size = end;

@@ -37,9 +37,9 @@ pub(crate) struct Scope<F> {
     pub is_delivered: F,
 }
 
-/// Whether an acknowledgement has so many ranges that a floor should close some.
+/// Whether an acknowledgement has so many ranges that the backlog goes one frame at a time.
 pub(super) fn is_crowded(ack: &Ack<'_>) -> bool {
-    ack.ranges().count() > COMPILE_RANGES
+    ack.ranges().count() > BACKLOG_RANGES
 }
 
 impl<M: Memory> Channel<M> {

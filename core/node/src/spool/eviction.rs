@@ -148,6 +148,8 @@ impl<D> Spool<D> {
             self.files.range_mut(at..).take_while(|file| boot_of(file.summary.first) == boot)
         {
             if !file.summary.is_complete && file.contents.is_none() {
+                // Its entries are counted when it is read.
+                file.summary.skips_leading_log = true;
                 break;
             }
             let Some(log) = file.summary.log else { continue };

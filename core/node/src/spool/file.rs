@@ -115,7 +115,7 @@ impl SpoolFile {
         }
     }
 
-    /// Takes what was read from the disk, and returns the gaps that damage has left from `floor` up.
+    /// Takes what was read from the disk, and returns the gaps from `floor` up that only this shows.
     pub fn load(&mut self, mut contents: Contents, found: Findings, floor: u64) -> Vec<Gap> {
         let listed = self.summary.clone();
         if !listed.is_complete {
@@ -137,6 +137,11 @@ impl SpoolFile {
         let mut gaps = self.damage(&listed, found);
         gaps.retain(|gap| !listed.is_damage_counted && gap.numbers.end > floor);
         self.summary.is_damage_counted |= !gaps.is_empty();
+        if listed.skips_leading_log && !listed.is_complete {
+            let records = self.summary.log.map_or(0, |log| log.leading_entries);
+            let gap = Gap { records, is_uncertain: true, ..self.gap(DropCause::SpoolFull) };
+            gaps.extend((records > 0).then_some(gap));
+        }
         gaps
     }
 

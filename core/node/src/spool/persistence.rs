@@ -414,9 +414,10 @@ impl<D> Spool<D> {
         (file.read_retry, file.media_errors) = (Retry::NEW, 0);
         let mut gaps = file.load(contents, found, self.floor);
         gaps.iter_mut().for_each(|gap| gap.dropped_at = Some(now));
-        if !gaps.is_empty() {
-            self.dropped.add(gaps, file.summary.catalog.as_ref(), self.options.loss_detail());
-            self.disk.is_index_stale = true;
+        let is_damaged = gaps.iter().any(|gap| gap.cause == DropCause::Damaged);
+        self.disk.is_index_stale |= !gaps.is_empty();
+        self.dropped.add(gaps, file.summary.catalog.as_ref(), self.options.loss_detail());
+        if is_damaged {
             self.notify(SpoolNotice::Damaged { file: file_name(first) });
         }
     }

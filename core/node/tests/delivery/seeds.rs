@@ -139,9 +139,16 @@ fn check(world: &World, shelf: &Shelf, plot: Plot, seed: u64) {
         losses_made(world).saturating_sub(losses.iter().filter(|it| is_from_sender(it)).count());
     let reported = audit.certainly_lost();
     assert!(
-        reported <= missing + own,
+        reported <= missing + own || has_failing_store_kept_frames(world, losses),
         "seed {seed} ({plot:?}) reports {reported} of {missing} + {own}: {told:?}"
     );
+}
+
+/// Whether the exception that the manual names may apply: a store that failed may have frames which it
+/// never acknowledged, and a power cut may have damaged the same frames in the spool.
+fn has_failing_store_kept_frames(world: &World, losses: &[Loss]) -> bool {
+    world.has_said("cannot write to the store: Input/output")
+        && losses.iter().any(|loss| loss.cause() == Cause::Damaged && loss.records > 0)
 }
 
 /// Whether a run has ended on a disk that took no frames.

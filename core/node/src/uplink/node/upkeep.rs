@@ -14,6 +14,9 @@ use crate::uplink::queue::Queued;
 impl<D: Disk> Node<D> {
     /// Releases, evicts and reports what is due. Without a disk thread it also runs the disk's jobs.
     pub fn upkeep(&mut self, links: &mut Links, now: Millis) {
+        if self.spooling.as_ref().is_some_and(|it| it.engine.is_segment_in_the_way()) {
+            self.end_segment(links, now);
+        }
         loop {
             while self.handle_spool_event(links, now) || self.evict(links, now) {}
             let Some(spooling) = &mut self.spooling else { return };
