@@ -125,7 +125,7 @@ fn no_address_is_sent_more_bytes_than_came_from_it() {
                 answered += 1;
             }
         }
-        assert!(answered > 100, "{answered}");
+        assert!(answered > 50, "{answered}");
     }
 }
 

@@ -53,6 +53,8 @@ pub(super) struct Persistence<D> {
     old_marks: Vec<LossMark>,
     mark: Option<LossMark>,
     mark_retry: Retry,
+    /// The boots of those old marks. They account for whatever a file of such a boot lacks at its end.
+    marked_boots: Vec<u32>,
     /// A capture of refused frames to write, and the file whose capture was written.
     pub refused: Option<(u64, Vec<u8>)>,
     pub set_aside: Option<u64>,
@@ -80,6 +82,7 @@ impl<D> Persistence<D> {
             write_retry: Retry::NEW,
             write_error: None,
             is_full: false,
+            marked_boots: old_marks.iter().map(|mark| mark.boot).collect(),
             old_marks,
             mark: None,
             mark_retry: Retry::NEW,
@@ -412,7 +415,9 @@ impl<D> Spool<D> {
             return;
         };
         (file.read_retry, file.media_errors) = (Retry::NEW, 0);
+        let (end, is_marked) = (found.end, self.disk.marked_boots.contains(&boot_of(first)));
         let mut gaps = file.load(contents, found, self.floor);
+        gaps.retain(|gap| !is_marked || gap.numbers.start < end);
         gaps.iter_mut().for_each(|gap| gap.dropped_at = Some(now));
         let is_damaged = gaps.iter().any(|gap| gap.cause == DropCause::Damaged);
         self.disk.is_index_stale |= !gaps.is_empty();

@@ -9,6 +9,7 @@ mod golden;
 mod hooks;
 mod host;
 mod ingest;
+mod manual;
 mod models;
 mod relay;
 mod serial;

@@ -118,7 +118,9 @@ fn a_run_on_a_full_disk_is_reported_by_the_next() {
     let losses = catch_up(&folder, &args);
     assert_eq!(stored(&folder, "store").len(), 0);
     assert!(count(&losses) >= ROWS, "{losses:?}");
-    assert!(losses.iter().all(|loss| loss["detail"].as_str().unwrap().starts_with("at most")));
+    let is_bound =
+        |loss: &serde_json::Value| loss["detail"].as_str().unwrap().starts_with("at most");
+    assert!(losses.iter().all(is_bound), "{losses:?}");
     folder.run("decode store --strict").failure(1, "missing");
 }
 
