@@ -1,11 +1,14 @@
 //! What each metric means, so that no output has to guess that from a name.
 //!
 //! The wire carries only a metric's name and unit. [`Descriptor::of`] looks those up in the one
-//! table of the metrics that emberwire knows. [`group`] and [`alert`] define the two conventions
-//! that lie on top of plain samples. `docs/status.md` describes all three.
+//! table of the metrics that emberwire knows. [`group`], [`alert`] and [`table`] define the
+//! conventions that lie on top of plain samples and events. `docs/status.md` describes them all.
 
 pub mod alert;
 pub mod group;
+pub mod hardware;
+pub mod table;
+pub mod throttle;
 
 use emberwire_core::Metric;
 
@@ -79,8 +82,22 @@ pub enum Quantity {
     Temperature,
     /// Electrical power.
     Power,
+    /// The power of the supply rail that the label `hw_rail` names.
+    RailPower,
+    /// The power to which a device is limited.
+    PowerCap,
+    /// Whether the supply voltage is too low.
+    Undervoltage,
+    /// Troubles of the supply, of the kind that the label `event` names.
+    SupplyEvents,
     /// The frequency of a clock.
     Frequency,
+    /// The frequency of the memory's clock.
+    MemoryFrequency,
+    /// The speed of the fan that the label `hw_sensor_location` names, or else of the fastest.
+    FanSpeed,
+    /// How hard a fan is driven.
+    FanDuty,
     /// The share of time that a device other than the host was busy.
     GpuUtilization,
     /// The share of time that the host's CPUs were busy.
@@ -89,6 +106,16 @@ pub enum Quantity {
     MemoryUsed,
     /// Memory installed.
     MemorySize,
+    /// Main memory that programs could have without swapping.
+    MemoryAvailable,
+    /// Main memory that a GPU has mapped.
+    GttUsed,
+    /// Main memory that a GPU may map.
+    GttSize,
+    /// The share of time in which a task waited for what the label `resource` names.
+    Pressure,
+    /// Processes that the kernel has killed for lack of memory.
+    OomKills,
     /// Whether the part that the label `hw_type` names is healthy.
     Health,
     /// Hardware errors of the class that the label `error_type` names.
@@ -113,6 +140,8 @@ pub enum Unit {
     Hertz,
     /// Bytes.
     Bytes,
+    /// Revolutions per minute.
+    Rpm,
     /// A share, from 0 to 1.
     Ratio,
     /// A count, a flag or a code.
@@ -142,7 +171,8 @@ pub struct Descriptor<'a> {
     pub unit: Unit,
     scale: Scale,
     labels: &'static [(&'static str, &'static str)],
-    sensor: Option<&'a str>,
+    /// A label whose value is a part of the metric's name.
+    part: Option<(&'static str, &'a str)>,
 }
 
 impl<'a> Descriptor<'a> {
@@ -154,7 +184,7 @@ impl<'a> Descriptor<'a> {
         use {MetricKind::*, Quantity::*, Unit::*};
 
         if let Some(sensor) = temperature_sensor(metric) {
-            return Self { sensor: Some(sensor), ..Self::new(Temperature, Gauge, Celsius) };
+            return Self::new(Temperature, Gauge, Celsius).of_part("hw_sensor_location", sensor);
         }
         let is_host = device == DeviceKind::Host;
         let health = Self::new(Health, Flags, Dimensionless);
@@ -184,16 +214,45 @@ impl<'a> Descriptor<'a> {
             name if is_host && name.starts_with(alert::PREFIX) => {
                 Self::new(Alert, Flags, Dimensionless)
             }
-            _ => own,
+            _ if device == DeviceKind::Other => own,
+            name => Self::of_hardware(name).unwrap_or(own),
         }
+    }
+
+    /// The meaning of one of the metrics of [`hardware`].
+    fn of_hardware(name: &'a str) -> Option<Self> {
+        use {MetricKind::*, Quantity::*, Unit::*};
+
+        let pressure = Self::new(Pressure, Gauge, Ratio).scaled(Scale::Percent);
+        let supply = Self::new(SupplyEvents, Counter, Dimensionless);
+        let fan = Self::new(FanSpeed, Gauge, Rpm);
+        if let Some(rail) = hardware::rail(name) {
+            return Some(Self::new(RailPower, Gauge, Watts).of_part("hw_rail", rail));
+        }
+        Some(match name {
+            "memory_frequency_mhz" => Self::new(MemoryFrequency, Gauge, Hertz).scaled(Scale::Mega),
+            "power_cap_w" => Self::new(PowerCap, Gauge, Watts),
+            "fan_speed_rpm" => fan,
+            "fan_duty_percent" => Self::new(FanDuty, Gauge, Ratio).scaled(Scale::Percent),
+            "gtt_used_mib" => Self::new(GttUsed, Gauge, Bytes).scaled(Scale::Mebi),
+            "gtt_size_bytes" => Self::new(GttSize, Gauge, Bytes),
+            "memory_available_mib" => Self::new(MemoryAvailable, Gauge, Bytes).scaled(Scale::Mebi),
+            "pressure_cpu_percent" => pressure.labelled(&[("resource", "cpu")]),
+            "pressure_memory_percent" => pressure.labelled(&[("resource", "memory")]),
+            "pressure_io_percent" => pressure.labelled(&[("resource", "io")]),
+            "oom_kills" => Self::new(OomKills, Counter, Dimensionless),
+            "undervoltage" => Self::new(Undervoltage, Flags, Dimensionless),
+            "undervoltage_events" => supply.labelled(&[("event", "undervoltage")]),
+            "overcurrent_events" => supply.labelled(&[("event", "overcurrent")]),
+            _ => fan.of_part("hw_sensor_location", hardware::fan(name)?),
+        })
     }
 
     /// The names and values of the labels that tell it from other metrics of its quantity. There
     /// are at most two.
     pub fn labels(&self) -> impl Iterator<Item = (&'static str, &'a str)> + use<'a> {
-        let sensor = self.sensor.map(|sensor| ("hw_sensor_location", sensor));
         let fixed: &'a [(&'static str, &'a str)] = self.labels;
-        sensor.into_iter().chain(fixed.iter().copied())
+        self.part.into_iter().chain(fixed.iter().copied())
     }
 
     /// Converts a reading from the metric's own unit, such as MHz, to [`unit`](Self::unit).
@@ -207,7 +266,11 @@ impl<'a> Descriptor<'a> {
     }
 
     fn new(quantity: Quantity, kind: MetricKind, unit: Unit) -> Self {
-        Self { quantity, kind, unit, scale: Scale::One, labels: &[], sensor: None }
+        Self { quantity, kind, unit, scale: Scale::One, labels: &[], part: None }
+    }
+
+    fn of_part(self, label: &'static str, part: &'a str) -> Self {
+        Self { part: Some((label, part)), ..self }
     }
 
     fn scaled(self, scale: Scale) -> Self {
@@ -237,9 +300,14 @@ mod tests {
 
     #[test]
     fn every_metric_that_the_agent_defines_is_in_the_table() {
-        for &metric in Metric::STANDARD.iter().chain(&[ASLEEP, UTILIZATION_ESTIMATED, ALERT_COUNT])
-        {
-            let metric = metric.into();
+        use hardware::*;
+        let status = [ASLEEP, UTILIZATION_ESTIMATED, ALERT_COUNT, OOM_KILLS, MEMORY_AVAILABLE];
+        let cards = [MEMORY_FREQUENCY, POWER_CAP, FAN_SPEED, FAN_DUTY, GTT_USED, GTT_SIZE];
+        let supply = [UNDERVOLTAGE, UNDERVOLTAGE_EVENTS, OVERCURRENT_EVENTS];
+        let pressure = [CPU_PRESSURE, MEMORY_PRESSURE, IO_PRESSURE];
+        let fixed = [Metric::STANDARD, &status, &cards, &supply, &pressure].concat();
+        let named = [rail_metric("vdd_in"), fan_metric("it87_2")];
+        for metric in fixed.into_iter().map(MetricInfo::from).chain(named) {
             assert_ne!(
                 Descriptor::of(&metric, DeviceKind::Host).unit,
                 Unit::AsStated,

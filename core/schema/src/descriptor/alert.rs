@@ -22,6 +22,12 @@ pub const BLIND: &str = "blind";
 pub const LOST: &str = "lost";
 /// The name of the alert about a clock that is held down.
 pub const THROTTLING: &str = "throttling";
+/// The name of the alert about a supply voltage that is too low.
+pub const UNDERVOLTAGE: &str = "undervoltage";
+/// The name of the alert about a file system that has run out of space or inodes.
+pub const DISK_FULL: &str = "disk_full";
+/// The name of the alert about a file system that can no longer be written.
+pub const READ_ONLY: &str = "read_only";
 
 /// What an alert is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,6 +49,10 @@ pub enum AlertKind {
     QuietSource,
     /// `tvm/MODEL`: the canary's output is wrong.
     Canary,
+    /// [`UNDERVOLTAGE`].
+    Supply,
+    /// [`DISK_FULL`] or [`READ_ONLY`].
+    Storage,
     /// A sender's own alert.
     Other,
 }
@@ -102,6 +112,8 @@ impl Alert {
             THROTTLING => AlertKind::Throttling,
             BLIND => AlertKind::Blind,
             LOST => AlertKind::Lost,
+            UNDERVOLTAGE => AlertKind::Supply,
+            DISK_FULL | READ_ONLY => AlertKind::Storage,
             name if name.starts_with("temperature_") => AlertKind::Heat,
             name if name.starts_with("worker/") => AlertKind::FailingWorker,
             name if name.starts_with("quiet/") => AlertKind::QuietSource,
