@@ -27,13 +27,15 @@ enum Command {
     #[command(hide = true)]
     TvmWorker { tvm_lib: Option<PathBuf> },
     /// Show what this box offers, and why anything is missing
-    Probe(probe::Options),
+    Probe(Box<probe::Options>),
     /// Serve Intel's Levelzero gRPC service alone, in place of Intel's sidecar
     #[cfg(feature = "grpc")]
     #[command(args_override_self = true)]
     Sidecar(sidecar::Options),
     #[command(hide = true)]
     LevelZeroWorker,
+    #[command(hide = true)]
+    NvmlWorker,
 }
 
 /// Parses the process's arguments and runs the command.
@@ -51,6 +53,7 @@ pub fn dispatch() -> Result<()> {
         #[cfg(feature = "grpc")]
         Command::Sidecar(options) => sidecar::run(&options),
         Command::LevelZeroWorker => providers::levelzero::serve(),
+        Command::NvmlWorker => providers::nvml::serve(),
     }
 }
 

@@ -13,6 +13,7 @@ pub mod links;
 pub mod model;
 pub mod providers;
 pub mod sampling;
+pub mod selection;
 pub mod value;
 
 use std::fs::File;
@@ -30,6 +31,7 @@ use self::grpc::GrpcSettings;
 use self::links::LinkSettings;
 use self::providers::ProviderSettings;
 use self::sampling::SamplingSettings;
+use self::selection::Selection;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -48,6 +50,9 @@ pub struct Config {
 
     #[command(flatten)]
     pub providers: ProviderSettings,
+
+    #[command(flatten)]
+    pub selection: Selection,
 
     #[command(flatten)]
     pub grpc: GrpcSettings,
@@ -86,6 +91,7 @@ impl Config {
             links: file.take()?,
             sampling: file.take()?,
             providers: file.take()?,
+            selection: file.take()?,
             grpc: file.take()?,
             compile: file.take()?,
             canary: file.take()?,

@@ -5,8 +5,10 @@ use std::thread;
 use anyhow::{Context, Result, anyhow};
 
 use crate::config::Config;
+use crate::config::providers::ProviderSettings;
 use crate::links::Links;
 use crate::log::say;
+use crate::providers::Environment;
 use crate::providers::levelzero::{Mode, Monitor};
 use crate::providers::sysfs::Sysfs;
 use crate::schedule::Shutdown;
@@ -41,8 +43,12 @@ fn start_sources(config: &Config, sources: &Sources) -> Result<()> {
         return replay::start(file, &config.sampling, sources);
     }
     // Under the shipped unit, systemd's state directory is the only place that outlasts a restart.
-    let state_dir =
-        config.links.spool.clone().or(std::env::var_os("STATE_DIRECTORY").map(Into::into));
+    let state_dir = (config.providers.state_dir.clone().or(config.links.spool.clone()))
+        .or(std::env::var_os("STATE_DIRECTORY").map(Into::into));
+    if let Some(folder) = &config.providers.state_dir {
+        std::fs::create_dir_all(folder)
+            .with_context(|| format!("cannot create the state directory {}", folder.display()))?;
+    }
     compile::start(&config.compile, state_dir.as_deref(), sources)?;
     model::start(&config.canary, &config.sampling, sources)?;
     if config.canary.model.is_empty() {
@@ -57,5 +63,7 @@ fn start_sources(config: &Config, sources: &Sources) -> Result<()> {
         Some(_) => anyhow::bail!("grpc-socket needs an agent that is built with the grpc feature"),
         None => {}
     }
-    providers::start(&config.providers, &config.sampling, &sysfs, &monitor, sources)
+    let settings = ProviderSettings { state_dir, ..config.providers.clone() };
+    let environment = Environment::new(settings, &config.selection, &sysfs, &monitor)?;
+    providers::start(environment, &config.sampling, sources)
 }

@@ -5,7 +5,10 @@
 
 mod channel;
 mod failure;
+pub mod isolation;
+mod privileges;
 mod process;
+mod quarantine;
 mod relapse;
 
 use std::collections::BTreeMap;

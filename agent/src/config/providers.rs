@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 use clap::Args;
 use serde::Deserialize;
 
-use super::value::Period;
+use super::value::{Period, Within};
 
 /// How the box's hardware is read and judged.
 #[derive(Args, Clone, Debug, Default, Deserialize)]
@@ -20,6 +21,20 @@ pub struct ProviderSettings {
     #[arg(long, value_name = "DIR")]
     pub proc_root: Option<PathBuf>,
 
+    /// Where the kernel's log is read [default: /dev/kmsg]
+    #[arg(long, value_name = "FILE")]
+    pub kernel_log: Option<PathBuf>,
+
+    /// Remember here what tells a reboot from a restart [default: the spool, or else systemd's
+    /// state directory]
+    #[arg(long, value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
+
+    /// Time between readings of slow quantities, such as disks and processes [default: ten
+    /// intervals, at most 10s]
+    #[arg(long, value_name = "TIME")]
+    pub slow_interval: Option<Period>,
+
     /// Raise an alert when any sensor is hotter than this, or reaches its own limit [default: 95]
     #[arg(long, value_name = "CELSIUS")]
     pub temperature_limit: Option<Celsius>,
@@ -32,9 +47,21 @@ pub struct ProviderSettings {
     #[arg(long, value_name = "CELSIUS")]
     pub temperature_hysteresis: Option<Celsius>,
 
+    /// Raise an alert when a file system is fuller than this. 100 is never [default: 95]
+    #[arg(long, value_name = "PERCENT")]
+    pub disk_limit: Option<Within<1, 100>>,
+
     /// Keep the alert about a lost device up for this long after its return [default: 2m]
     #[arg(long, value_name = "TIME")]
     pub loss_hold: Option<Period>,
+}
+
+impl ProviderSettings {
+    /// The time between readings of slow quantities, when samples are `interval` apart.
+    pub fn slow_interval(&self, interval: Duration) -> Duration {
+        let usual = (interval * 10).clamp(Duration::from_millis(500), Duration::from_secs(10));
+        self.slow_interval.map_or(usual, |period| period.0).max(interval)
+    }
 }
 
 /// Degrees Celsius in a setting.

@@ -3,49 +3,26 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use emberwire_levelzero::Clock;
-use emberwire_schema::descriptor::alert::{BLIND, LOST, THROTTLING};
-use emberwire_schema::descriptor::{self, ASLEEP};
+use emberwire_schema::descriptor::alert::{BLIND, LOST, THROTTLING, UNDERVOLTAGE};
+use emberwire_schema::descriptor::{self, ASLEEP, hardware, throttle};
 use emberwire_schema::{Absence, Metric, pb};
 
 use super::merge::{Heat, Limits};
-use super::readings::Entry;
+use super::readings::{Entry, Verdict};
 use super::track::Measurements;
 
 /// A card at its power limit throttles on and off all the time. That is one alert, not hundreds.
+/// The same goes for a weak power supply.
 const THROTTLE_HOLD: Duration = Duration::from_secs(30);
 /// A device that was seen this recently is not blind yet, so one failed read does not page.
 const BLIND_AFTER: Duration = Duration::from_millis(1500);
-
-/// The other reasons say only that the clock is at the end of its range, which is normal.
-const THROTTLE_REASONS: [(u32, &str); 7] = [
-    (Clock::AVERAGE_POWER, "average power"),
-    (Clock::BURST_POWER, "burst power"),
-    (Clock::ANY_POWER, "power"),
-    (Clock::CURRENT, "current"),
-    (Clock::VOLTAGE, "voltage"),
-    (Clock::THERMAL | Clock::ANY_THERMAL, "heat"),
-    (Clock::POWER_SUPPLY, "the power supply"),
-];
-
-/// What one round says about one alert. An alert that gets no verdict stays as it was.
-#[derive(Debug)]
-pub struct Verdict {
-    pub name: String,
-    pub stands: bool,
-    /// The reason, for the event if this is a change.
-    pub message: String,
-}
-
-fn verdict(name: &str, stands: bool, message: impl Into<String>) -> Verdict {
-    Verdict { name: name.into(), stands, message: message.into() }
-}
 
 /// What is remembered of one device between rounds.
 pub struct Judge {
     limits: Limits,
     loss_hold: Duration,
     last_throttled: Option<Instant>,
+    last_undervoltage: Option<Instant>,
     last_lost: Option<Instant>,
     /// The last round in which it was not blind.
     last_seen: Option<Instant>,
@@ -61,6 +38,7 @@ impl Judge {
             limits,
             loss_hold,
             last_throttled: None,
+            last_undervoltage: None,
             last_lost: None,
             last_seen: None,
             have_worked,
@@ -74,6 +52,7 @@ impl Judge {
         let health = measured.metrics.iter().filter_map(|entry| health(entry, measured));
         let mut verdicts: Vec<_> = heat.chain(health).collect();
         verdicts.extend(self.throttling(at, measured));
+        verdicts.extend(self.undervoltage(at, measured));
         verdicts.extend(self.loss(at, is_lost));
         if !is_lost {
             verdicts.extend(self.blindness(at, measured));
@@ -86,13 +65,19 @@ impl Judge {
         Some(match (&entry.outcome, self.limits.judge(entry)) {
             (Ok(degrees), Some(Heat::TooHot { limit })) => {
                 let place = if *degrees > limit { "above" } else { "at" };
-                verdict(&name, true, format!("{degrees} °C is {place} the limit of {limit} °C"))
+                Verdict::new(
+                    &name,
+                    true,
+                    format!("{degrees} °C is {place} the limit of {limit} °C"),
+                )
             }
             (Ok(degrees), Some(Heat::Cool)) => {
-                verdict(&name, false, format!("down to {degrees} °C"))
+                Verdict::new(&name, false, format!("down to {degrees} °C"))
             }
             // A sensor that fails may still be hot, but a part that is powered down is not.
-            (Err(missing), _) if !is_unreadable(entry) => verdict(&name, false, &*missing.cause),
+            (Err(missing), _) if !is_unreadable(entry) => {
+                Verdict::new(&name, false, &*missing.cause)
+            }
             _ => return None,
         })
     }
@@ -100,37 +85,43 @@ impl Judge {
     fn throttling(&mut self, at: Instant, measured: &Measurements) -> Option<Verdict> {
         let is_asleep = measured.get(ASLEEP.name()) == Some(1.0);
         let flags = measured.get(Metric::THROTTLE_REASONS.name()).or(is_asleep.then_some(0.0))?;
-        let reasons = THROTTLE_REASONS.iter().filter(|(flag, _)| flags as u32 & flag != 0);
-        let reasons: Vec<_> = reasons.map(|(_, words)| *words).collect();
-        if !reasons.is_empty() {
+        let reasons = flags as u32 & throttle::TROUBLE;
+        if reasons != 0 {
             self.last_throttled = Some(at);
-            return Some(verdict(
-                THROTTLING,
-                true,
-                format!("held down by {}", reasons.join(" and ")),
-            ));
+            let message = format!("held down by {}", throttle::describe(reasons));
+            return Some(Verdict::new(THROTTLING, true, message));
         }
         self.last_throttled.take_if(|last| at >= *last + THROTTLE_HOLD)?;
-        Some(verdict(THROTTLING, false, format!("not held down for {THROTTLE_HOLD:?}")))
+        Some(Verdict::new(THROTTLING, false, format!("not held down for {THROTTLE_HOLD:?}")))
+    }
+
+    fn undervoltage(&mut self, at: Instant, measured: &Measurements) -> Option<Verdict> {
+        if measured.get(hardware::UNDERVOLTAGE.name())? != 0.0 {
+            self.last_undervoltage = Some(at);
+            let message = "the supply voltage is too low: check the power supply and its cable";
+            return Some(Verdict::new(UNDERVOLTAGE, true, message));
+        }
+        self.last_undervoltage.take_if(|last| at >= *last + THROTTLE_HOLD)?;
+        Some(Verdict::new(UNDERVOLTAGE, false, format!("in its range for {THROTTLE_HOLD:?}")))
     }
 
     fn loss(&mut self, at: Instant, is_lost: bool) -> Option<Verdict> {
         if is_lost {
             self.last_lost = Some(at);
-            return Some(verdict(LOST, true, "the device has gone"));
+            return Some(Verdict::new(LOST, true, "the device has gone"));
         }
         self.last_lost.take_if(|last| at.duration_since(*last) >= self.loss_hold)?;
-        Some(verdict(LOST, false, format!("back for {:?}", self.loss_hold)))
+        Some(Verdict::new(LOST, false, format!("back for {:?}", self.loss_hold)))
     }
 
     fn blindness(&mut self, at: Instant, measured: &Measurements) -> Option<Verdict> {
         let Some(entry) = self.blind_spot(measured) else {
             self.last_seen = Some(at);
-            return Some(verdict(BLIND, false, "it can be read again"));
+            return Some(Verdict::new(BLIND, false, "it can be read again"));
         };
         let cause = &entry.outcome.as_ref().err()?.cause;
         let is_lasting = self.last_seen.is_none_or(|last| at > last + BLIND_AFTER);
-        is_lasting.then(|| verdict(BLIND, true, format!("no {}: {cause}", entry.metric.name)))
+        is_lasting.then(|| Verdict::new(BLIND, true, format!("no {}: {cause}", entry.metric.name)))
     }
 
     /// The missing reading that makes the device blind, if there is one.
@@ -176,11 +167,11 @@ fn health(entry: &Entry<f64>, measured: &Measurements) -> Option<Verdict> {
         _ => "the device is lost or wedged".into(),
     };
     match &entry.outcome {
-        Ok(0.0) => Some(verdict(name, true, trouble())),
-        Ok(_) => Some(verdict(name, false, "healthy again")),
+        Ok(0.0) => Some(Verdict::new(name, true, trouble())),
+        Ok(_) => Some(Verdict::new(name, false, "healthy again")),
         // Some sources can only tell of a fault, and say nothing once it is over.
         Err(missing) if missing.absence == Absence::Unsupported => {
-            Some(verdict(name, false, "no fault is reported any more"))
+            Some(Verdict::new(name, false, "no fault is reported any more"))
         }
         Err(_) => None,
     }

@@ -4,7 +4,7 @@
 //! So a helper thread makes each read. One that does not come back is left behind, and its file
 //! counts as failed until a later try works. Listing a folder and `stat` call no driver.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
@@ -15,9 +15,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use emberwire_core::pacing::Backoff;
+use emberwire_schema::MetricInfo;
+use rustix::fs::StatVfs;
 use rustix::io::Errno;
 
-use super::readings::Missing;
+use super::readings::{Entry, Missing, Reading, Readings, Source};
 
 /// How long a read may take.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -36,9 +38,16 @@ const CONSTANTS_LAST: Duration = Duration::from_secs(10);
 /// What a file holds, or why it cannot be read. `None` means that there is no such file.
 pub type Content<T> = Option<Result<T, Missing>>;
 
+/// The paths that were used, each with its last text unless it is a folder.
+pub type Journal = BTreeMap<PathBuf, Option<String>>;
+
 /// A handle to the helper threads. Clones share them.
 #[derive(Clone, Default)]
-pub struct Files(Arc<Mutex<State>>);
+pub struct Files {
+    state: Arc<Mutex<State>>,
+    /// What it reads is kept out of the journal.
+    is_private: bool,
+}
 
 #[derive(Default)]
 struct State {
@@ -48,6 +57,7 @@ struct State {
     threads: Arc<()>,
     constants: HashMap<PathBuf, String>,
     constants_since: Option<Instant>,
+    journal: Option<Journal>,
 }
 
 /// A file whose last read took too long.
@@ -61,10 +71,34 @@ struct Stuck {
 }
 
 impl Files {
+    /// A handle for files that name users' programs or data, and so must not get into a capture.
+    pub fn private(&self) -> Self {
+        Self { is_private: true, ..self.clone() }
+    }
+
+    /// Keeps a journal from now on.
+    pub fn start_journal(&self) {
+        self.lock().journal = Some(Journal::new());
+    }
+
+    /// Ends the journal, and returns it.
+    pub fn take_journal(&self) -> Journal {
+        self.lock().journal.take().unwrap_or_default()
+    }
+
+    /// Notes in the journal that `path` was used.
+    pub fn note(&self, path: &Path, text: Option<&str>) {
+        if !self.is_private
+            && let Some(journal) = &mut self.lock().journal
+        {
+            journal.insert(path.into(), text.map(Into::into));
+        }
+    }
+
     /// A file's text, without the space around it.
     pub fn text(&self, path: &Path) -> Content<String> {
         match fs::metadata(path) {
-            Ok(metadata) => Some(self.read(path, metadata.ino())),
+            Ok(metadata) => Some(self.read_text(path, metadata.ino())),
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
             {
@@ -73,6 +107,31 @@ impl Files {
             }
             Err(error) => Some(Err(explain(&error))),
         }
+    }
+
+    /// The same for a file that every kernel with that feature has.
+    pub fn required_text(&self, path: &Path) -> Result<String, Missing> {
+        self.text(path).unwrap_or_else(|| Err(Missing::unsupported()))
+    }
+
+    /// The size and the free space of the file system that is mounted at `path`.
+    pub fn space(&self, path: &Path) -> Result<StatVfs, Missing> {
+        match self.read(path, 0, |path| Ok(Answer::Space(rustix::fs::statvfs(path)?)))? {
+            Answer::Space(space) => Ok(space),
+            Answer::Text(_) => unreachable!("a helper answers with what the job returns"),
+        }
+    }
+
+    /// Adds a file's whole number to `readings`, and returns the entry, unless there is no such file.
+    pub fn fill<'a>(
+        &self,
+        readings: &'a mut Readings,
+        metric: impl Into<MetricInfo>,
+        path: PathBuf,
+        convert: fn(i64) -> Reading,
+    ) -> Option<&'a mut Entry> {
+        let outcome = self.number(&path)?.map(convert);
+        Some(readings.push(metric, Source::Kernel(path), outcome))
     }
 
     /// A file's whole number.
@@ -99,14 +158,24 @@ impl Files {
         Some(text)
     }
 
-    fn read(&self, path: &Path, inode: u64) -> Result<String, Missing> {
+    fn read_text(&self, path: &Path, inode: u64) -> Result<String, Missing> {
+        match self.read(path, inode, read_file)? {
+            Answer::Text(text) => {
+                self.note(path, Some(&text));
+                Ok(text)
+            }
+            Answer::Space(_) => unreachable!("a helper answers with what the job returns"),
+        }
+    }
+
+    fn read(&self, path: &Path, inode: u64, job: Job) -> Result<Answer, Missing> {
         let no_answer = || Missing::failed("its read does not return");
         let mut state = self.lock();
         let patience = state.patience_for(path, inode).ok_or_else(no_answer)?;
         let helper = state.take_helper()?;
         drop(state);
 
-        let asked = helper.paths.send(path.to_owned());
+        let asked = helper.jobs.send((job, path.to_owned()));
         let answer = asked.ok().and_then(|()| helper.answers.recv_timeout(patience).ok());
         let mut state = self.lock();
         let Some(answer) = answer else {
@@ -115,11 +184,11 @@ impl Files {
         };
         state.idle.push(helper);
         state.stuck.remove(path);
-        answer.map(|text| text.trim().to_owned()).map_err(|error| explain(&error))
+        answer.map_err(|error| explain(&error))
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -160,21 +229,29 @@ impl State {
     }
 }
 
+/// What a helper does with a path.
+type Job = fn(&Path) -> io::Result<Answer>;
+
+enum Answer {
+    Text(String),
+    Space(StatVfs),
+}
+
 /// A thread that reads the files which it is sent. It ends when this is dropped, if it can.
 struct Helper {
-    paths: Sender<PathBuf>,
-    answers: Receiver<io::Result<String>>,
+    jobs: Sender<(Job, PathBuf)>,
+    answers: Receiver<io::Result<Answer>>,
 }
 
 impl Helper {
     fn start(counted: Arc<()>) -> io::Result<Self> {
-        let (paths, requests) = mpsc::channel::<PathBuf>();
+        let (jobs, requests) = mpsc::channel::<(Job, PathBuf)>();
         let (reply, answers) = mpsc::channel();
         thread::Builder::new().name("file-reader".into()).spawn(move || {
             let _counted = counted;
-            requests.iter().try_for_each(|path| reply.send(read_text(&path)))
+            requests.iter().try_for_each(|(job, path)| reply.send(job(&path)).map_err(drop))
         })?;
-        Ok(Self { paths, answers })
+        Ok(Self { jobs, answers })
     }
 
     fn is_reading(&self) -> bool {
@@ -182,17 +259,22 @@ impl Helper {
     }
 }
 
-fn read_text(path: &Path) -> io::Result<String> {
-    let mut text = String::with_capacity(4096);
-    File::open(path)?.take(MAX_BYTES).read_to_string(&mut text).map(|_| text)
+fn read_file(path: &Path) -> io::Result<Answer> {
+    let mut bytes = Vec::with_capacity(4096);
+    File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    // A device tree's names end in a zero byte, and some tools that copy sysfs pad each file with them.
+    let is_padding = |c: char| c == '\0' || c.is_whitespace();
+    Ok(Answer::Text(String::from_utf8_lossy(&bytes).trim_matches(is_padding).to_owned()))
 }
 
-fn explain(error: &io::Error) -> Missing {
+/// What the error of a read says about its reading.
+pub fn explain(error: &io::Error) -> Missing {
     match Errno::from_io_error(error) {
-        Some(Errno::ACCESS | Errno::PERM) => Missing::denied("run as root"),
+        Some(Errno::ACCESS) => Missing::denied("run as root"),
+        Some(Errno::PERM) => Missing::refused(),
         // Boards answer so for a block that is powered down, and Wi-Fi cards while they are off.
         Some(Errno::AGAIN | Errno::NODATA) => Missing::unknown("its sensor is switched off"),
-        Some(Errno::OPNOTSUPP) => Missing::unsupported(),
+        Some(Errno::OPNOTSUPP | Errno::NOENT) => Missing::unsupported(),
         _ => Missing::failed(format!("the driver failed to read it: {error}")),
     }
 }
@@ -204,6 +286,16 @@ pub fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let mut paths: Vec<_> = named.map(|entry| entry.path()).collect();
     paths.sort();
     paths
+}
+
+/// The last part of a path, or nothing if that is no text.
+pub fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+/// The last part of a symbolic link's target.
+pub fn link_name(link: &Path) -> Option<String> {
+    Some(fs::read_link(link).ok()?.file_name()?.to_str()?.to_owned())
 }
 
 #[cfg(test)]

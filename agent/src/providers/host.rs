@@ -1,15 +1,19 @@
-//! The provider for the box itself: the load of its CPUs, and its main memory.
+//! The provider for the box itself: the load of its CPUs, its main memory, and what tasks wait for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use emberwire_schema::Metric;
 use emberwire_schema::descriptor::HOST;
+use emberwire_schema::descriptor::hardware::{
+    CPU_PRESSURE, IO_PRESSURE, MEMORY_AVAILABLE, MEMORY_PRESSURE, OOM_KILLS,
+};
 use procfs_core::{
     ExplicitSystemInfo, FromBufRead, FromBufReadSI, KernelStats, Meminfo, ProcError,
 };
 
 use super::Environment;
 use super::files::Files;
+use super::pace::Paced;
 use super::provider::{Device, Provider};
 use super::rate::{Count, Counters, Formula};
 use super::readings::{Missing, Reading, Readings, Source};
@@ -28,12 +32,17 @@ pub fn device() -> Device {
 }
 
 pub fn provider(environment: &Environment) -> Box<dyn Provider> {
-    Box::new(Host { files: environment.sysfs.files().clone(), root: environment.proc_root.clone() })
+    Box::new(Host {
+        files: environment.sysfs.files().clone(),
+        root: environment.proc_root.clone(),
+        slow: Paced::new(environment.slow_interval),
+    })
 }
 
 struct Host {
     files: Files,
     root: PathBuf,
+    slow: Paced<Readings>,
 }
 
 impl Provider for Host {
@@ -46,7 +55,7 @@ impl Provider for Host {
     }
 
     fn read(&mut self, _: &Device) -> Readings {
-        let text = |path| self.files.text(path).unwrap_or_else(|| Err(Missing::unsupported()));
+        let text = |path| self.files.required_text(path);
         let (stat, meminfo) = (self.root.join("stat"), self.root.join("meminfo"));
         let load = text(&stat).and_then(|text| cpu_time(&text));
         let memory = text(&meminfo).and_then(|text| memory(&text));
@@ -57,15 +66,41 @@ impl Provider for Host {
         readings.push(Metric::UTILIZATION, Source::Kernel(stat), load);
         let used = memory.clone().map(|memory| Reading::mebibytes(memory.used));
         readings.push(Metric::MEMORY_USED, Source::Kernel(meminfo.clone()), used);
-        let size = memory.map(|memory| Reading::Number(memory.size as f64));
-        readings.push(Metric::MEMORY_SIZE, Source::Kernel(meminfo), size);
+        let size = memory.clone().map(|memory| Reading::Number(memory.size as f64));
+        readings.push(Metric::MEMORY_SIZE, Source::Kernel(meminfo.clone()), size);
+        readings.append(self.slow.refresh(|| {
+            let mut slow = Readings::default();
+            let available = memory.map(|memory| Reading::mebibytes(memory.size - memory.used));
+            slow.push(MEMORY_AVAILABLE, Source::Kernel(meminfo), available);
+            fill_shortages(&self.files, &self.root, &mut slow);
+            slow
+        }));
         readings
     }
 }
 
+/// Adds the pressure on each resource, and the kills for lack of memory. A kernel may have neither.
+fn fill_shortages(files: &Files, root: &Path, readings: &mut Readings) {
+    let mut fill = |metric: Metric<'_>, file: &str, key: &str, otherwise: fn() -> Missing| {
+        let path = root.join(file);
+        let Some(text) = files.text(&path) else { return };
+        let number = text.and_then(|text| {
+            let rest =
+                text.lines().find_map(|line| line.strip_prefix(key)).ok_or_else(otherwise)?;
+            rest.split(' ').next().and_then(|word| word.parse().ok()).ok_or_else(Missing::garbled)
+        });
+        readings.push(metric, Source::Kernel(path), number.map(Reading::Number));
+    };
+    // The `full` line of the CPU is always zero, so `some` is what all three have in common.
+    fill(CPU_PRESSURE, "pressure/cpu", "some avg10=", Missing::garbled);
+    fill(MEMORY_PRESSURE, "pressure/memory", "some avg10=", Missing::garbled);
+    fill(IO_PRESSURE, "pressure/io", "some avg10=", Missing::garbled);
+    fill(OOM_KILLS, "vmstat", "oom_kill ", Missing::unsupported);
+}
+
 /// The parser's own message asks the reader to report a bug in the parser.
 fn garbled(_: ProcError) -> Missing {
-    Missing::failed("its text is not what the kernel writes")
+    Missing::garbled()
 }
 
 /// Busy time over all CPUs, against their total time.

@@ -4,7 +4,6 @@ mod driver;
 mod monitor;
 pub mod outage;
 mod protocol;
-mod quarantine;
 mod report;
 mod server;
 mod session;
@@ -13,7 +12,10 @@ mod snapshot;
 use std::sync::Arc;
 use std::time::Duration;
 
+use emberwire_levelzero::StartError;
+
 pub use self::monitor::Monitor;
+use self::outage::Outage;
 pub use self::protocol::Mode;
 pub use self::report::Report;
 pub use self::server::serve;
@@ -21,6 +23,7 @@ use self::snapshot::Snapshot;
 use super::Environment;
 use super::provider::{Device, Provider, Runtime};
 use super::readings::Readings;
+use super::sysfs::Sysfs;
 
 /// How long the first reading may take, which is more than two starts that both time out.
 const START_PATIENCE: Duration = Duration::from_secs(60);
@@ -29,13 +32,13 @@ const PATIENCE: Duration = Duration::from_millis(1400);
 
 pub fn provider(environment: &Environment) -> Box<dyn Provider> {
     let monitor = environment.level_zero.clone();
-    monitor.set_sampled();
-    let is_patient = environment.is_patient;
-    Box::new(LevelZero { monitor, snapshot: Arc::default(), is_patient, has_read: false })
+    let (sysfs, is_patient) = (environment.sysfs.clone(), environment.is_patient);
+    Box::new(LevelZero { monitor, sysfs, snapshot: Arc::default(), is_patient, has_read: false })
 }
 
 struct LevelZero {
     monitor: Monitor,
+    sysfs: Sysfs,
     snapshot: Arc<Snapshot>,
     is_patient: bool,
     has_read: bool,
@@ -46,7 +49,12 @@ impl Provider for LevelZero {
         "level-zero"
     }
 
+    fn is_slow(&self) -> bool {
+        self.snapshot.devices.is_empty() && matches!(self.snapshot.outage, Some(Outage::NoStart(_)))
+    }
+
     fn discover(&mut self) -> Vec<Device> {
+        self.monitor.set_sampled();
         let patience = if self.has_read && !self.is_patient { PATIENCE } else { START_PATIENCE };
         self.has_read = true;
         self.snapshot = self.monitor.snapshot(Duration::ZERO, patience);
@@ -77,6 +85,8 @@ impl Provider for LevelZero {
         Some(Runtime {
             name: "Level Zero",
             state,
+            is_needed: !matches!(outage, Some(Outage::NoStart(StartError::NoLoader(_))))
+                || !self.sysfs.cards().is_empty(),
             versions: devices.iter().map(driver).chain([("level-zero-loader", loader)]).collect(),
             intel_indices: runtime.as_ref().map(|loaded| loaded.intel_indices.clone()),
         })

@@ -1,8 +1,8 @@
 //! Chooses one value for a metric that several sources have read.
 //!
 //! The first source that has a value wins, except that bad news is never hidden: a false health
-//! flag beats a true one, throttle reasons add up, and a temperature beyond its limit beats one
-//! that is not.
+//! flag beats a true one, throttle reasons add up, an under-voltage beats none, and a temperature
+//! beyond its limit beats one that is not. Of several fans, the fastest wins.
 
 use std::ops::RangeInclusive;
 
@@ -79,8 +79,9 @@ pub fn merge(first: &mut Entry<f64>, later: Entry<f64>, limits: &Limits) {
             first.outcome = Ok((*known as u32 | *more as u32).into());
             false
         }
-        (Ok(known), Ok(other)) => match Descriptor::of(&first.metric, DeviceKind::Other).quantity {
+        (Ok(known), Ok(other)) => match Descriptor::of(&first.metric, DeviceKind::Host).quantity {
             Quantity::Health => other < known,
+            Quantity::Undervoltage | Quantity::FanSpeed | Quantity::FanDuty => other > known,
             _ => severity(limits.judge(&later)) > severity(limits.judge(first)),
         },
         (Ok(_), Err(_)) => false,

@@ -1,6 +1,7 @@
 //! Runs each provider on a thread of its own, and joins their readings by device.
 
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -8,8 +9,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use emberwire_core::pacing::Backoff;
 
+use super::pace;
 use super::provider::{Device, Provider, Runtime};
-use super::readings::{Missing, Readings};
+use super::readings::{Missing, Readings, TableReading};
+use crate::config::selection::Selection;
 
 /// While a provider is late, its last answer stands in until it is this old.
 const MAX_AGE: Duration = Duration::from_millis(2500);
@@ -39,6 +42,8 @@ pub enum Liveness {
 pub struct Round {
     /// In the order of the providers that list them first.
     pub devices: Vec<Observation>,
+    /// Only those that have been read since the round before.
+    pub tables: Vec<TableReading>,
     pub runtimes: Vec<Runtime>,
     /// By the provider's name.
     pub liveness: Vec<(&'static str, Liveness)>,
@@ -49,16 +54,26 @@ pub struct Pool(Vec<Runner>);
 
 impl Pool {
     /// Starts a thread for each provider. They come in the order of precedence.
-    pub fn start(providers: impl IntoIterator<Item = Box<dyn Provider>>) -> Result<Self> {
-        providers.into_iter().map(Runner::start).collect::<Result<_>>().map(Self)
+    pub fn start(
+        providers: Vec<Box<dyn Provider>>,
+        slow_interval: Duration,
+        selection: &Arc<Selection>,
+    ) -> Result<Self> {
+        let start = |provider| Runner::start(provider, slow_interval, selection.clone());
+        providers.into_iter().map(start).collect::<Result<_>>().map(Self)
     }
 
     /// Asks all providers at once, and waits until `patience` after each was asked. So a provider
     /// that hangs holds up one round, and no later one.
     pub fn read(&mut self, patience: Duration) -> Round {
+        self.prepare(patience);
+        self.round(Instant::now())
+    }
+
+    /// The same without a result, so that the next round finds the providers started.
+    pub fn prepare(&mut self, patience: Duration) {
         self.0.iter_mut().for_each(Runner::ask);
         self.0.iter_mut().for_each(|runner| runner.wait(patience));
-        self.round(Instant::now())
     }
 
     fn round(&mut self, now: Instant) -> Round {
@@ -74,6 +89,7 @@ impl Pool {
         }
         Round {
             devices,
+            tables: self.0.iter_mut().flat_map(|runner| runner.latest.tables.drain(..)).collect(),
             runtimes: self.0.iter().filter_map(|runner| runner.latest.runtime.clone()).collect(),
             liveness: self.0.iter().map(|runner| (runner.name, runner.liveness(now))).collect(),
         }
@@ -94,7 +110,9 @@ impl Observation {
 #[derive(Default)]
 struct Answer {
     observations: Vec<Observation>,
+    tables: Vec<TableReading>,
     runtime: Option<Runtime>,
+    is_slow: bool,
     /// It is `None` before the first answer.
     finished: Option<Instant>,
 }
@@ -102,7 +120,9 @@ struct Answer {
 /// The sampler's end of one provider's thread.
 struct Runner {
     name: &'static str,
-    pace: Duration,
+    slow_interval: Duration,
+    /// When the last request was made.
+    last_asked: Option<Instant>,
     requests: Sender<()>,
     answers: Receiver<Answer>,
     /// When the request was made that is still unanswered.
@@ -111,26 +131,43 @@ struct Runner {
 }
 
 impl Runner {
-    fn start(provider: Box<dyn Provider>) -> Result<Self> {
-        let (name, pace) = (provider.name(), provider.pace());
+    fn start(
+        provider: Box<dyn Provider>,
+        slow_interval: Duration,
+        selection: Arc<Selection>,
+    ) -> Result<Self> {
+        let name = provider.name();
         let latest = Answer { runtime: provider.runtime(), ..Answer::default() };
         let (requests, asked) = mpsc::channel();
         let (reply, answers) = mpsc::channel();
         thread::Builder::new()
             .name(name.into())
-            .spawn(move || serve(provider, &asked, &reply))
+            .spawn(move || serve(provider, &selection, &asked, &reply))
             .with_context(|| format!("cannot start the {name} thread"))?;
-        Ok(Self { name, pace, requests, answers, asked_at: None, latest })
+        Ok(Self {
+            name,
+            slow_interval,
+            last_asked: None,
+            requests,
+            answers,
+            asked_at: None,
+            latest,
+        })
     }
 
     fn ask(&mut self) {
         self.wait(Duration::ZERO);
-        let is_due = self.latest.finished.is_none_or(|at| at.elapsed() >= self.pace);
+        let is_due = pace::is_due(self.last_asked, self.pace());
         if self.asked_at.is_none() && is_due {
             // If the thread has died, the request stays unanswered, and the provider goes quiet.
             let _ = self.requests.send(());
             self.asked_at = Some(Instant::now());
+            self.last_asked = self.asked_at;
         }
+    }
+
+    fn pace(&self) -> Duration {
+        if self.latest.is_slow { self.slow_interval } else { Duration::ZERO }
     }
 
     fn wait(&mut self, patience: Duration) {
@@ -142,7 +179,7 @@ impl Runner {
 
     /// The latest answer. Once that is too old, its devices stay, and their readings fail.
     fn observations(&mut self, now: Instant) -> &[Observation] {
-        let is_old = self.latest.finished.is_some_and(|at| now > at + self.pace + MAX_AGE);
+        let is_old = self.latest.finished.is_some_and(|at| now > at + self.pace() + MAX_AGE);
         if self.asked_at.is_some() && is_old {
             let missing = Missing::failed(format!("the {} provider does not answer", self.name));
             let observations = self.latest.observations.iter_mut();
@@ -166,12 +203,23 @@ impl Runner {
 }
 
 /// The main function of a provider's thread, which ends with its [`Runner`].
-fn serve(mut provider: Box<dyn Provider>, requests: &Receiver<()>, reply: &Sender<Answer>) {
+fn serve(
+    mut provider: Box<dyn Provider>,
+    selection: &Selection,
+    requests: &Receiver<()>,
+    reply: &Sender<Answer>,
+) {
     let mut read_all = || {
         let devices = provider.discover().into_iter();
+        let devices = devices.filter(|device| selection.has_device(&device.address));
         let read = |device| Observation { readings: provider.read(&device), device };
-        let observations = devices.map(read).collect();
-        Answer { observations, runtime: provider.runtime(), finished: Some(Instant::now()) }
+        Answer {
+            observations: devices.map(read).collect(),
+            tables: provider.tables(),
+            runtime: provider.runtime(),
+            is_slow: provider.is_slow(),
+            finished: Some(Instant::now()),
+        }
     };
     for () in requests {
         let mut backoff = RETRY;
@@ -234,7 +282,7 @@ mod tests {
     fn a_provider_that_blocks_or_panics_goes_quiet_alone_and_recovers() {
         let (first, script) = scripted("first", &[50.0]);
         let (second, _script) = scripted("second", &[60.0; 9]);
-        let mut pool = Pool::start([first, second]).unwrap();
+        let mut pool = Pool::start(vec![first, second], LONG, &Arc::default()).unwrap();
         assert_eq!(pool.round(Instant::now()).liveness[0], ("first", Liveness::Starting));
         assert_eq!(absences(&pool.read(LONG)), [None, None]);
 

@@ -1,8 +1,6 @@
 //! The interface that each kind of hardware implements.
 
-use std::time::Duration;
-
-use super::readings::{Missing, Readings};
+use super::readings::{Missing, Readings, TableReading};
 
 /// Finds and reads one kind of hardware.
 ///
@@ -13,18 +11,28 @@ pub trait Provider: Send {
     /// What alerts and messages call it.
     fn name(&self) -> &'static str;
 
-    /// The least time between two rounds of reading. Until the next, its readings are repeated.
-    fn pace(&self) -> Duration {
-        Duration::ZERO
+    /// Whether its next round can wait for the slow interval, because its quantities are slow or
+    /// because it has found no hardware. Until then its readings are repeated.
+    fn is_slow(&self) -> bool {
+        false
     }
 
     /// The devices that are there now. It is called at the start of each round. Hardware that is
     /// not there is no error, but a device that was listed and no longer is counts as lost.
-    fn discover(&mut self) -> Vec<Device>;
+    fn discover(&mut self) -> Vec<Device> {
+        Vec::new()
+    }
 
     /// Reads a device that the last [`discover`](Self::discover) listed. Each reading is a value,
     /// counters, or the reason why it is [`Missing`].
-    fn read(&mut self, device: &Device) -> Readings;
+    fn read(&mut self, _device: &Device) -> Readings {
+        Readings::default()
+    }
+
+    /// Reads the things that come and go, such as processes. It is called at the end of each round.
+    fn tables(&mut self) -> Vec<TableReading> {
+        Vec::new()
+    }
 
     /// The vendor's software that it needs, as last seen, if it needs any.
     fn runtime(&self) -> Option<Runtime> {
@@ -61,6 +69,8 @@ pub struct Runtime {
     pub name: &'static str,
     /// Its version in words, or why it is not available.
     pub state: Result<String, Missing>,
+    /// Whether it is installed, or the box has hardware that needs it.
+    pub is_needed: bool,
     /// The names and versions of its components.
     pub versions: Vec<(&'static str, String)>,
     /// The positions of Intel's GPUs in Level Zero's list.

@@ -34,14 +34,18 @@ pub enum Formula {
     AwakePercent,
 }
 
+/// The most that a device can draw if it is limited to `sustained` watts, or to an unknown number.
+pub fn most_watts(sustained: Option<f64>) -> f64 {
+    /// The largest single accelerators are limited to about this.
+    const ANY_DEVICE: f64 = 1_500.0;
+    // Bursts go well above the sustained limit, which a user may also have set very low.
+    sustained.map_or(ANY_DEVICE, |limit| 3.0 * limit + 50.0).min(ANY_DEVICE)
+}
+
 impl Formula {
     /// [`Watts`](Self::Watts) for a device that is limited to `sustained` watts, if that is known.
     pub fn watts(sustained: Option<f64>) -> Self {
-        /// The largest single accelerators are limited to about this.
-        const ANY_DEVICE: f64 = 1_500.0;
-        // Bursts go well above the sustained limit, which a user may also have set very low.
-        let own = sustained.map_or(ANY_DEVICE, |limit| 3.0 * limit + 50.0);
-        Self::Watts { ceiling: own.min(ANY_DEVICE) }
+        Self::Watts { ceiling: most_watts(sustained) }
     }
 
     fn apply(self, rates: &[f64]) -> Option<f64> {

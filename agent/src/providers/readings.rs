@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use emberwire_schema::descriptor::table::{Table, TableKind};
 use emberwire_schema::{Absence, MetricInfo};
 
-use super::rate::Counters;
+use super::rate::{self, Counters};
 
 /// Why there is no reading, and what to do about it.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +28,16 @@ impl Missing {
     /// The agent may not read it.
     pub fn denied(remedy: &'static str) -> Self {
         Self { absence: Absence::NoPermission, cause: "no permission".into(), remedy }
+    }
+
+    /// The driver has answered EPERM, whatever the file's mode allows.
+    pub fn refused() -> Self {
+        Self { cause: "no permission: the driver refuses".into(), ..Self::denied("run as root") }
+    }
+
+    /// A file's text is not in the form that the kernel documents.
+    pub fn garbled() -> Self {
+        Self::failed("its text is not what the kernel writes")
     }
 
     /// It should be readable, but the read failed, hung, or gave what cannot be true.
@@ -54,6 +65,30 @@ impl Reading {
     /// 1 for true and 0 for false.
     pub fn flag(is_set: bool) -> Self {
         Self::Number(is_set.into())
+    }
+
+    /// A whole number that is in the metric's unit already.
+    pub fn whole(number: i64) -> Self {
+        Self::Number(number as f64)
+    }
+
+    /// Thousandths of the metric's unit, such as m°C.
+    pub fn thousandths(number: i64) -> Self {
+        Self::Number(number as f64 / 1000.0)
+    }
+
+    /// Hertz, to the kHz below, for a metric in MHz.
+    pub fn hertz(hertz: i64) -> Self {
+        Self::thousandths(hertz / 1000)
+    }
+
+    /// Milliwatts, unless a device that is limited to `cap` watts cannot draw that many.
+    pub fn milliwatts(milliwatts: i64, cap: Option<f64>) -> Result<Self, Missing> {
+        let watts = milliwatts as f64 / 1000.0;
+        match watts <= rate::most_watts(cap) {
+            true => Ok(Self::Number(watts)),
+            false => Err(Missing::failed(format!("{watts} W cannot be true"))),
+        }
     }
 
     /// Bytes, to the nearest MiB: finer steps would cost wire bytes and tell nothing.
@@ -115,12 +150,52 @@ impl<T> Entry<T> {
     }
 }
 
+/// What one round says about one alert. An alert that gets no verdict stays as it was.
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub name: String,
+    pub stands: bool,
+    /// The reason, for the event if this is a change.
+    pub message: String,
+}
+
+impl Verdict {
+    pub fn new(name: &str, stands: bool, message: impl Into<String>) -> Self {
+        Self { name: name.into(), stands, message: message.into() }
+    }
+}
+
+/// One table, as read.
+#[derive(Clone, Debug)]
+pub struct TableReading {
+    pub table: Table,
+    /// What could not be read, so that the table lacks some or all of its rows.
+    pub gap: Option<(Source, Missing)>,
+}
+
+impl TableReading {
+    /// A table that has no rows yet.
+    pub fn new(kind: TableKind) -> Self {
+        Self { table: Table::new(kind), gap: None }
+    }
+
+    /// The value that was read from `path`. If there is none, the reason is kept as the gap.
+    pub fn require<T>(&mut self, path: &Path, outcome: Result<T, Missing>) -> Option<T> {
+        if let (Err(missing), None) = (&outcome, &self.gap) {
+            self.gap = Some((Source::Kernel(path.into()), missing.clone()));
+        }
+        outcome.ok()
+    }
+}
+
 /// One round's readings of one device. A metric may have several entries, in order of precedence.
 #[derive(Clone, Debug, Default)]
 pub struct Readings {
     pub entries: Vec<Entry>,
     /// The device was left alone, because it sleeps or so that it can fall asleep.
     pub left_alone: bool,
+    /// The alerts that only the provider can judge, because no metric has what they rest on.
+    pub verdicts: Vec<Verdict>,
 }
 
 impl Readings {
@@ -141,5 +216,6 @@ impl Readings {
     pub fn append(&mut self, later: &Self) {
         self.entries.extend_from_slice(&later.entries);
         self.left_alone |= later.left_alone;
+        self.verdicts.extend_from_slice(&later.verdicts);
     }
 }

@@ -1,8 +1,10 @@
-//! Sends what each round gives: samples, alerts, arrivals and losses, and the inventory.
+//! Sends what each round gives: samples, tables, alerts, arrivals and losses, and the inventory.
 
 mod device;
+pub mod tables;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use emberwire_schema::descriptor::alert::Alert;
@@ -11,13 +13,14 @@ use emberwire_schema::pb::v1::{self, event::Kind};
 use emberwire_schema::{Absence, Body, Value};
 
 use self::device::KnownDevice;
+use self::tables::Tables;
 use super::merge::Limits;
 use super::pool::{Liveness, Round};
 use super::standing::{self, Change};
 use super::sysfs::Sysfs;
 use super::track::Measurements;
-use super::{MAX_DEVICES, inventory};
-use crate::config::providers::ProviderSettings;
+use super::{Environment, MAX_DEVICES, inventory};
+use crate::config::selection::Selection;
 use crate::log::say;
 use crate::outbox::Outbox;
 
@@ -30,6 +33,8 @@ pub struct Reporter {
     sysfs: Sysfs,
     limits: Limits,
     loss_hold: Duration,
+    selection: Arc<Selection>,
+    tables: Tables,
     /// By address. PCI addresses and `gpu` sort before `host`.
     devices: BTreeMap<String, KnownDevice>,
     /// The last one sent. The first waits for every provider, and what it lists has not "attached".
@@ -37,17 +42,20 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(settings: &ProviderSettings, sysfs: Sysfs, outbox: Outbox) -> Self {
+    pub fn new(environment: &Environment, outbox: Outbox) -> Self {
+        let Environment { settings, sysfs, selection, slow_interval, .. } = environment;
+        let (sysfs, selection) = (sysfs.clone(), selection.clone());
+        let tables = Tables::new(*slow_interval);
         let limits = Limits::from(settings);
         let loss_hold = settings.loss_hold.map_or(LOSS_HOLD, |period| period.0);
         // The host carries the alerts, so it is sampled even if none of its providers answers.
         let devices = BTreeMap::from([(HOST.into(), KnownDevice::new(HOST, limits, loss_hold))]);
-        Self { outbox, sysfs, limits, loss_hold, devices, inventory: None }
+        Self { outbox, sysfs, limits, loss_hold, selection, tables, devices, inventory: None }
     }
 
     /// Sends the round that is dated `at`.
     pub fn report(&mut self, at: Instant, round: Round) {
-        let Round { devices: mut observations, runtimes, liveness } = round;
+        let Round { devices: mut observations, tables, runtimes, liveness } = round;
         observations.iter().for_each(|observation| self.add(&observation.device.address));
         let is_starting = liveness.iter().any(|(_, state)| *state == Liveness::Starting);
 
@@ -74,6 +82,10 @@ impl Reporter {
         }
         // The samples go first, so that the flush which an alert causes takes them along.
         self.send_samples(at, &measured, is_starting);
+        for mut reading in tables {
+            tables::select(&mut reading.table, &self.selection);
+            self.tables.report(at, reading, &self.outbox);
+        }
         changes.into_iter().for_each(|change| change.announce(&self.outbox));
     }
 
@@ -95,6 +107,7 @@ impl Reporter {
         };
         for ((address, known), measurements) in self.devices.iter_mut().zip(measured) {
             let mut columns: Vec<_> = measurements.values().collect();
+            columns.retain(|(metric, _)| self.selection.has_metric(&metric.name));
             if address == HOST {
                 columns.insert(0, (&count_metric, count));
                 columns.extend(alerts.flags.iter().map(|(metric, value)| (metric, *value)));

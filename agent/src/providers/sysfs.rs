@@ -1,10 +1,16 @@
 //! The kernel's view of the devices, under `/sys` or another root.
 
+pub mod amdgpu;
+pub mod board;
 mod card;
+mod chip;
 mod clocks;
+pub mod devfreq;
 mod hwmon;
 pub mod intel;
+pub mod jetson;
 mod link;
+pub mod sensors;
 pub mod sleep;
 pub mod thermal;
 mod uevent;
@@ -21,6 +27,17 @@ use self::uevent::Wedges;
 use super::files::{self, Content, Files};
 use super::rate::Count;
 use super::readings::Missing;
+
+/// The address of a GPU that is part of its board's chip, as a Jetson's or a Rockchip's is.
+pub const BOARD_GPU: &str = "gpu";
+/// Keeps a metric's name within the wire format's limit.
+const MAX_NAME: usize = 40;
+
+/// A name from sysfs as part of a metric's name: `VDD_GPU-SOC` is `vdd_gpu_soc`.
+fn metric_part(name: &str) -> String {
+    let tidy = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
+    name.chars().map(tidy).take(MAX_NAME).collect()
+}
 
 /// Where sysfs is mounted, and what is remembered about its devices. Clones share that.
 #[derive(Clone)]
@@ -53,7 +70,24 @@ impl Sysfs {
 
     /// The entries of `class/CLASS` whose names start with `prefix`.
     pub fn class(&self, class: &str, prefix: &str) -> Vec<PathBuf> {
-        files::entries(&self.root.join("class").join(class), prefix)
+        self.list(&format!("class/{class}"), prefix)
+    }
+
+    /// The same for any folder, by its path from the root.
+    pub fn list(&self, folder: &str, prefix: &str) -> Vec<PathBuf> {
+        let entries = files::entries(&self.root.join(folder), prefix);
+        entries.iter().for_each(|entry| self.files.note(entry, None));
+        entries
+    }
+
+    /// Where it is mounted.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The number in a file such as a PCI device's `vendor`.
+    pub fn hexadecimal(&self, path: &Path) -> Option<u32> {
+        u32::from_str_radix(self.files.constant(path)?.trim_start_matches("0x"), 16).ok()
     }
 
     /// The number in a file that seldom changes, such as a limit.

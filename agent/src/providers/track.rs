@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
-use emberwire_schema::descriptor::{Descriptor, DeviceKind, Quantity, UTILIZATION_ESTIMATED};
+use emberwire_schema::descriptor::{
+    Descriptor, DeviceKind, MetricKind, Quantity, UTILIZATION_ESTIMATED, Unit,
+};
 use emberwire_schema::{MetricInfo, Value};
 
 use super::merge::{Limits, merge};
@@ -14,6 +16,8 @@ use crate::config::providers::ProviderSettings;
 /// No working chip is colder or hotter. Broken sensors give values such as -273, 255 or 511 °C.
 const POSSIBLE_CELSIUS: RangeInclusive<f64> = -60.0..=200.0;
 const POSSIBLE_HERTZ: RangeInclusive<f64> = 0.0..=20e9;
+/// A tachometer that has no signal can give 65,535.
+const POSSIBLE_RPM: RangeInclusive<f64> = 0.0..=50_000.0;
 const POSSIBLE_BYTES: RangeInclusive<f64> = 0.0..=(1u64 << 50) as f64;
 
 /// One round of one device.
@@ -142,19 +146,22 @@ fn label_estimate(metrics: &[Entry<f64>], estimates: &[Source]) -> Option<Entry<
 }
 
 fn check(metric: &MetricInfo, number: f64) -> Result<f64, Missing> {
-    let descriptor = Descriptor::of(metric, DeviceKind::Other);
+    let descriptor = Descriptor::of(metric, DeviceKind::Host);
     let possible = match descriptor.quantity {
         Quantity::Temperature => POSSIBLE_CELSIUS,
-        Quantity::Frequency => POSSIBLE_HERTZ,
-        Quantity::MemoryUsed | Quantity::MemorySize => POSSIBLE_BYTES,
-        Quantity::GpuUtilization | Quantity::CpuUtilization => 0.0..=1.0,
-        Quantity::Power => 0.0..=f64::MAX,
+        Quantity::Frequency | Quantity::MemoryFrequency => POSSIBLE_HERTZ,
+        Quantity::FanSpeed => POSSIBLE_RPM,
+        Quantity::Power | Quantity::RailPower | Quantity::PowerCap => 0.0..=f64::MAX,
+        _ if descriptor.unit == Unit::Bytes => POSSIBLE_BYTES,
+        _ if descriptor.unit == Unit::Ratio => 0.0..=1.0,
+        _ if descriptor.kind == MetricKind::Counter => 0.0..=f64::MAX,
         _ => f64::MIN..=f64::MAX,
     };
     if possible.contains(&descriptor.convert(number)) {
         Ok(number)
     } else {
-        Err(Missing::failed(format!("{number} {} cannot be true", metric.unit)))
+        let value = format!("{number} {}", metric.unit);
+        Err(Missing::failed(format!("{} cannot be true", value.trim_end())))
     }
 }
 

@@ -14,6 +14,8 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::privileges;
+
 /// Most bytes in one message.
 const MAX_MESSAGE: u32 = 1 << 30;
 
@@ -50,6 +52,7 @@ impl Channel {
 /// The worker's main loop: answers requests until the agent hangs up.
 /// Vendor code must be loaded inside `answer`, not before.
 pub fn serve<Q: DeserializeOwned, A: Serialize>(mut answer: impl FnMut(Q) -> A) -> Result<()> {
+    privileges::give_up().context("cannot give up the agent's capabilities")?;
     set_parent_process_death_signal(Some(Signal::KILL))?;
     // Started through /proc/self/exe, the process would show as "exe".
     rustix::thread::set_name(c"emberwire-work")?;

@@ -15,3 +15,10 @@ pub enum Failure {
     #[error("is waiting to restart")]
     Resting,
 }
+
+impl Failure {
+    /// The worker's reply does not fit the request.
+    pub fn wrong_reply() -> Self {
+        Self::Crashed("answered another question".into())
+    }
+}

@@ -41,13 +41,7 @@ pub struct Listing {
     pub core_indices: Vec<u32>,
 }
 
-/// One call about one device. It is the unit that a crash or a hang costs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Task {
-    /// The device's position in the listing.
-    pub position: usize,
-    pub call: Call,
-}
+pub type Task = crate::worker::isolation::Task<Call>;
 
 /// A question to the driver, which may take several of its functions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -10,10 +10,10 @@ use emberwire_schema::{Absence, Metric};
 
 use crate::log::say;
 use crate::outbox::Outbox;
-use crate::providers::alerts::{Judge, Verdict};
+use crate::providers::alerts::Judge;
 use crate::providers::merge::Limits;
 use crate::providers::pool::Observation;
-use crate::providers::readings::{Entry, Reading, Readings, Source};
+use crate::providers::readings::{Entry, Reading, Readings, Source, Verdict};
 use crate::providers::samples::Layouts;
 use crate::providers::standing::{self, Change};
 use crate::providers::track::{Measurements, Track};
@@ -82,6 +82,7 @@ impl KnownDevice {
             readings.push(Metric::SOC_OK, Source::Library("agent"), Ok(Reading::flag(false)));
         }
 
+        let mut verdicts = std::mem::take(&mut readings.verdicts);
         let measurements = self.track.measure(readings);
         if let Some(bytes) = measurements.get(Metric::MEMORY_SIZE.name()).filter(|_| !is_host) {
             let (memory_size, error) = (bytes as u64, Some(pb::Error::default()));
@@ -91,7 +92,7 @@ impl KnownDevice {
         let note = |Verdict { name, stands, message }| {
             standing::set(Alert::new(&self.entry.address, &name), stands, || message)
         };
-        let verdicts = self.judge.judge(at, &measurements, is_lost);
+        verdicts.extend(self.judge.judge(at, &measurements, is_lost));
         Outcome { changes: verdicts.into_iter().filter_map(note).collect(), measurements, presence }
     }
 

@@ -1,14 +1,16 @@
-//! The temperatures and the energy of a discrete Intel card, from its hwmon folder.
+//! The temperatures, the energy and the fans of a discrete Intel card, from its hwmon folder.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use emberwire_schema::Metric;
+use emberwire_schema::descriptor::hardware::{FAN_SPEED, POWER_CAP};
 
 use super::Sysfs;
 use super::card::Card;
+use super::chip::Temperature;
 use crate::providers::files;
 use crate::providers::rate::{Counters, Formula};
-use crate::providers::readings::{Missing, Reading, Readings, Source};
+use crate::providers::readings::{Reading, Readings, Source};
 
 /// The numbers of a driver's temperature channels.
 struct Channels {
@@ -22,20 +24,6 @@ const I915: Channels = Channels { gpu: 1, memory: None, others: &[] };
 /// The others are the memory controller and the PCIe block.
 const XE: Channels = Channels { gpu: 2, memory: Some(3), others: &[4, 5] };
 
-struct Temperature {
-    path: PathBuf,
-    celsius: Result<f64, Missing>,
-    limit: Option<f64>,
-}
-
-impl Temperature {
-    fn push_as(&self, metric: Metric<'_>, readings: &mut Readings) {
-        let outcome = self.celsius.clone().map(Reading::Number);
-        let entry = readings.push(metric, Source::Kernel(self.path.clone()), outcome);
-        (entry.limit, entry.essential) = (self.limit, metric == Metric::TEMPERATURE_GPU);
-    }
-}
-
 /// Adds what the hwmon folder of the whole card has, if there is one.
 pub fn fill(sysfs: &Sysfs, card: &Card, readings: &mut Readings) {
     for folder in files::entries(&card.device.join("hwmon"), "hwmon") {
@@ -47,28 +35,27 @@ pub fn fill(sysfs: &Sysfs, card: &Card, readings: &mut Readings) {
         };
         fill_temperatures(sysfs, &folder, &channels, readings);
         fill_power(sysfs, &folder, readings);
+        for fan in ["fan1_input", "fan2_input", "fan3_input"] {
+            sysfs.files.fill(readings, FAN_SPEED, folder.join(fan), Reading::whole);
+        }
     }
 }
 
 fn fill_temperatures(sysfs: &Sysfs, folder: &Path, channels: &Channels, readings: &mut Readings) {
-    let read = |channel: u8| {
-        let path = folder.join(format!("temp{channel}_input"));
-        let celsius = sysfs.files.number(&path)?.map(|millis| millis as f64 / 1000.0);
-        // `tempN_max` is no limit: a B580 gives 60 °C there, which it passes under any load.
-        let limit = sysfs.constant_number(&folder.join(format!("temp{channel}_crit")));
-        Some(Temperature { path, celsius, limit: limit.map(|millis| millis / 1000.0) })
-    };
+    let read = |channel: u8| Temperature::read(sysfs, folder, channel.into());
     let (gpu, memory) = (read(channels.gpu), channels.memory.and_then(read));
-    let others: Vec<_> = channels.others.iter().copied().filter_map(read).collect();
-
-    let mut hottest_first: Vec<_> = gpu.iter().chain(&memory).collect();
-    let degrees = |sensor: &Temperature| sensor.celsius.clone().unwrap_or(f64::MIN);
-    hottest_first.sort_by(|a, b| degrees(b).total_cmp(&degrees(a)));
-    for sensor in hottest_first.into_iter().chain(&others) {
+    let mut hottest_first: Vec<_> = gpu.iter().chain(&memory).cloned().collect();
+    Temperature::sort(&mut hottest_first);
+    for sensor in hottest_first.into_iter().chain(channels.others.iter().copied().filter_map(read))
+    {
         sensor.push_as(Metric::TEMPERATURE_GLOBAL, readings);
     }
-    gpu.iter().for_each(|sensor| sensor.push_as(Metric::TEMPERATURE_GPU, readings));
-    memory.iter().for_each(|sensor| sensor.push_as(Metric::TEMPERATURE_MEMORY, readings));
+    if let Some(sensor) = gpu {
+        sensor.push_as(Metric::TEMPERATURE_GPU, readings).essential = true;
+    }
+    if let Some(sensor) = memory {
+        sensor.push_as(Metric::TEMPERATURE_MEMORY, readings);
+    }
 }
 
 fn fill_power(sysfs: &Sysfs, folder: &Path, readings: &mut Readings) {
@@ -85,5 +72,11 @@ fn fill_power(sysfs: &Sysfs, folder: &Path, readings: &mut Readings) {
             ..Counters::new(Formula::watts(limit), vec![energy])
         });
         readings.push(Metric::POWER, Source::Kernel(path), counters.map(Reading::Counters));
+    }
+    for path in ["power1_max", "power1_cap", "power2_max"].map(|file| folder.join(file)) {
+        if let Some(microwatts) = sysfs.constant_number(&path).filter(|&cap| cap > 0.0) {
+            let watts = Reading::thousandths(microwatts as i64 / 1000);
+            readings.push(POWER_CAP, Source::Kernel(path), Ok(watts));
+        }
     }
 }

@@ -1,10 +1,9 @@
 //! The provider for Intel's GPUs and NPUs as sysfs shows them.
 
 use emberwire_schema::Metric;
-use emberwire_schema::descriptor::ASLEEP;
 
 use super::card::Card;
-use super::sleep::Power;
+use super::sleep::{Power, Sleepers};
 use super::{Sysfs, clocks, hwmon, link, thermal};
 use crate::providers::Environment;
 use crate::providers::provider::{Device, Provider};
@@ -16,19 +15,22 @@ const INTEGRATED_LIMIT: f64 = 65.0;
 
 pub fn provider(environment: &Environment) -> Box<dyn Provider> {
     let sysfs = environment.sysfs.clone();
-    Box::new(Intel { sysfs, cards: Vec::new(), have_slept: Vec::new() })
+    Box::new(Intel { sysfs, cards: Vec::new(), sleepers: Sleepers::default() })
 }
 
 struct Intel {
     sysfs: Sysfs,
     cards: Vec<Card>,
-    /// The addresses of the cards that have been seen asleep. Only those pay for that flag.
-    have_slept: Vec<String>,
+    sleepers: Sleepers,
 }
 
 impl Provider for Intel {
     fn name(&self) -> &'static str {
         "intel-sysfs"
+    }
+
+    fn is_slow(&self) -> bool {
+        self.cards.is_empty()
     }
 
     fn discover(&mut self) -> Vec<Device> {
@@ -44,17 +46,8 @@ impl Provider for Intel {
         let mut readings = Readings::default();
         let card = self.cards.iter().find(|card| card.address.to_string() == device.address);
         let Some(card) = card else { return readings };
-        let is_asleep = card.fill(&self.sysfs, &mut readings) == Power::Asleep;
-        if is_asleep && !self.have_slept.contains(&device.address) {
-            self.have_slept.push(device.address.clone());
-        }
-        if self.have_slept.contains(&device.address) {
-            readings.push(
-                ASLEEP,
-                Source::Kernel(card.device.clone()),
-                Ok(Reading::flag(is_asleep)),
-            );
-        }
+        let power = card.fill(&self.sysfs, &mut readings);
+        self.sleepers.fill(&device.address, &card.device, power, &mut readings);
         readings
     }
 }
@@ -96,6 +89,8 @@ impl Card {
                 counters.map(Reading::Counters),
             );
         }
+        let path = self.device.join("npu_current_frequency_mhz");
+        sysfs.files.fill(readings, Metric::FREQUENCY, path, Reading::whole);
         let path = self.device.join("npu_memory_utilization");
         if let Some(bytes) = sysfs.files.number(&path) {
             let used = bytes.map(|bytes| Reading::mebibytes(bytes as u64));

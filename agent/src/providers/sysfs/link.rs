@@ -13,7 +13,7 @@ use crate::providers::readings::{Missing, Reading, Readings, Source};
 const SPEEDS: [&str; 6] = ["2.5", "5", "8", "16", "32", "64"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Link {
+pub struct Link {
     generation: u32,
     width: u32,
 }
@@ -23,11 +23,20 @@ const INTERNAL: Link = Link { generation: 1, width: 1 };
 
 impl Link {
     /// Gives `None` for "Unknown" and for a width of 0 or 255, which a device without a link has.
-    fn parse(speed: &str, width: &str) -> Option<Self> {
+    pub fn parse(speed: &str, width: &str) -> Option<Self> {
         let speed = speed.split(' ').next()?.trim_end_matches(".0");
         let generation = (1..).zip(SPEEDS).find(|(_, known)| *known == speed)?.0;
         let width = width.parse().ok().filter(|lanes| (1..=32).contains(lanes))?;
         Some(Self { generation, width })
+    }
+
+    /// Adds its generation and width, as those of the port with this folder.
+    pub fn fill(self, port: &Path, readings: &mut Readings) {
+        for (metric, number) in
+            [(Metric::PCIE_GENERATION, self.generation), (Metric::PCIE_WIDTH, self.width)]
+        {
+            readings.push(metric, Source::Kernel(port.into()), Ok(Reading::whole(number.into())));
+        }
     }
 }
 

@@ -15,6 +15,7 @@ use emberwire_schema::Metric;
 use emberwire_schema::descriptor::{ASLEEP, UTILIZATION_ESTIMATED};
 
 use super::Sysfs;
+use crate::providers::readings::{Reading, Readings, Source};
 use crate::providers::track::Measurements;
 
 /// How long a device must have been idle before its first rest, and before later ones.
@@ -45,6 +46,25 @@ impl Power {
     /// Whether none of its sensors may be read, and no driver call be made for it.
     pub fn forbids_reading(self) -> bool {
         matches!(self, Self::Resting | Self::Asleep)
+    }
+}
+
+/// The addresses of one provider's devices that have been seen asleep. Only those pay for the flag.
+#[derive(Default)]
+pub struct Sleepers(Vec<String>);
+
+impl Sleepers {
+    /// Notes in `readings` what the state of the device with this sysfs folder means for them.
+    pub fn fill(&mut self, address: &str, device: &Path, power: Power, readings: &mut Readings) {
+        let is_asleep = power == Power::Asleep;
+        let has_slept = self.0.iter().any(|known| known == address);
+        if is_asleep && !has_slept {
+            self.0.push(address.into());
+        }
+        if is_asleep || has_slept {
+            readings.push(ASLEEP, Source::Kernel(device.into()), Ok(Reading::flag(is_asleep)));
+        }
+        readings.left_alone |= power.forbids_reading();
     }
 }
 

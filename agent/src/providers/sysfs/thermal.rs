@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use emberwire_schema::descriptor::{HOST, temperature_metric};
 use emberwire_schema::{Metric, MetricInfo};
 
-use super::Sysfs;
+use super::{BOARD_GPU, Sysfs, metric_part};
 use crate::providers::provider::{Device, Provider};
 use crate::providers::readings::{Missing, Reading, Readings, Source};
 use crate::providers::{Environment, host};
@@ -19,10 +19,6 @@ const PLACEHOLDERS: [(&str, i64); 3] =
 /// A zone with one of these in its name is a processor's, and the box is blind without it. Other
 /// zones, such as a battery's or a modem's, often fail on a healthy box.
 const PROCESSORS: [&str; 7] = ["cpu", "gpu", "npu", "soc", "core", "package", "tj"];
-/// Keeps a metric's name within the wire format's limit.
-const MAX_NAME: usize = 40;
-/// The address of a GPU that its board shows only as a zone, as Jetson and Rockchip boards do.
-const BOARD_GPU: &str = "gpu";
 
 pub fn provider(environment: &Environment) -> Box<dyn Provider> {
     Box::new(Thermal { sysfs: environment.sysfs.clone(), zones: Vec::new() })
@@ -36,6 +32,10 @@ struct Thermal {
 impl Provider for Thermal {
     fn name(&self) -> &'static str {
         "thermal-zones"
+    }
+
+    fn is_slow(&self) -> bool {
+        self.zones.is_empty()
     }
 
     fn discover(&mut self) -> Vec<Device> {
@@ -58,6 +58,11 @@ pub fn fill_package(sysfs: &Sysfs, readings: &mut Readings) {
     fill(sysfs, zones(sysfs).iter().filter(|zone| zone.name == "package"), readings);
 }
 
+/// The [short names](short_name) of the zones.
+pub(super) fn zone_names(sysfs: &Sysfs) -> Vec<String> {
+    zones(sysfs).into_iter().map(|zone| zone.name).collect()
+}
+
 struct Zone {
     name: String,
     folder: PathBuf,
@@ -71,9 +76,8 @@ fn zones(sysfs: &Sysfs) -> Vec<Zone> {
 }
 
 /// A zone's type as part of a metric's name: `CPU-therm` and `cpu_thermal` are both `cpu`.
-fn short_name(kind: &str) -> String {
-    let tidy = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
-    let name: String = kind.chars().map(tidy).take(MAX_NAME).collect();
+pub(super) fn short_name(kind: &str) -> String {
+    let name = metric_part(kind);
     match name.trim_end_matches("_thermal").trim_end_matches("_therm") {
         "x86_pkg_temp" => "package".into(),
         name => name.into(),

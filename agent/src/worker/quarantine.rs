@@ -7,25 +7,23 @@ use std::time::{Duration, Instant};
 
 use emberwire_core::pacing::Backoff;
 
-use super::protocol::Task;
-
 const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
 
-pub struct Quarantine {
-    entries: Vec<Entry>,
+pub struct Quarantine<T> {
+    entries: Vec<Entry<T>>,
     retry_at: Instant,
     backoff: Backoff,
 }
 
-struct Entry {
-    task: Task,
+struct Entry<T> {
+    task: T,
     /// What happened when it was last made.
     cause: String,
     /// Whether it has had its turn since all others had theirs.
     has_had_turn: bool,
 }
 
-impl Quarantine {
+impl<T: Copy + PartialEq> Quarantine<T> {
     pub fn new() -> Self {
         Self { entries: Vec::new(), retry_at: Instant::now(), backoff: RETRY }
     }
@@ -35,18 +33,18 @@ impl Quarantine {
         self.entries.first().map(|entry| entry.cause.as_str())
     }
 
-    pub fn contains(&self, task: Task) -> bool {
+    pub fn contains(&self, task: T) -> bool {
         self.entries.iter().any(|entry| entry.task == task)
     }
 
     /// Why the task is not to be made now, unless it may be.
-    pub fn objection(&self, task: Task, now: Instant) -> Option<&str> {
+    pub fn objection(&self, task: T, now: Instant) -> Option<&str> {
         let entry = self.entries.iter().find(|entry| entry.task == task)?;
         (now < self.retry_at || entry.has_had_turn).then_some(&entry.cause)
     }
 
     /// Notes that the task has crashed or hung the worker.
-    pub fn add(&mut self, task: Task, cause: String, now: Instant) {
+    pub fn add(&mut self, task: T, cause: String, now: Instant) {
         match self.entries.iter_mut().find(|entry| entry.task == task) {
             Some(entry) => (entry.cause, entry.has_had_turn) = (cause, true),
             None => {
@@ -62,14 +60,14 @@ impl Quarantine {
     }
 
     /// Holds back a task that is likely to fail, if it is not here already.
-    pub fn add_suspect(&mut self, task: Task, cause: String) {
+    pub fn add_suspect(&mut self, task: T, cause: String) {
         if !self.contains(task) {
             self.entries.push(Entry { task, cause, has_had_turn: false });
         }
     }
 
     /// Notes that the task has returned.
-    pub fn release(&mut self, task: Task) {
+    pub fn release(&mut self, task: T) {
         self.entries.retain(|entry| entry.task != task);
         if self.entries.is_empty() {
             self.backoff.reset();
@@ -87,13 +85,12 @@ impl Quarantine {
 
 #[cfg(test)]
 mod tests {
-    use super::super::protocol::Call;
     use super::*;
 
     #[test]
     fn a_call_that_always_fails_is_tried_ever_more_rarely_and_starves_no_other() {
         let (mut quarantine, start) = (Quarantine::new(), Instant::now());
-        let [broken, mended] = [Call::Energy, Call::Clock].map(|call| Task { position: 0, call });
+        let [broken, mended] = ["energy", "clock"];
         [broken, mended].into_iter().for_each(|task| quarantine.add(task, "crashed".into(), start));
         let (mut tries, mut released_at) = (Vec::new(), None);
         for second in 1..70 {
