@@ -52,13 +52,75 @@ groups:
         annotations:
           summary: "{{ $labels.node }} is heard, but does not say whether it is well"
 
+      - alert: EmberwireDiskUnwritable
+        expr: max by (node, alert) (emberwire_alert_active{job!="", alert=~"disk_full|read_only"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "A file system of {{ $labels.node }} takes no more data: {{ $labels.alert }}"
+
       - alert: EmberwireNodeAlert
         expr: >
           max by (node, hw_id, alert)
-          (emberwire_alert_active{job!="", alert!~"lost|blind|quiet/.*|worker/.*"}) == 1
+          (emberwire_alert_active{job!="", alert!~"lost|disk_full|read_only|blind|quiet/.*|worker/.*"}) == 1
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.node }} has raised {{ $labels.alert }}"
+
+      # The rules about tables take the scrape alone, where a row stands until it is withdrawn.
+      - alert: EmberwireDiskFilling
+        expr: >
+          max by (node, mountpoint)
+          (system_filesystem_utilization_ratio{job!=""} > 0.85
+          or system_filesystem_inode_utilization_ratio{job!=""} > 0.85)
+          unless on (node, mountpoint) system_filesystem_read_only{job!=""} == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.mountpoint }} on {{ $labels.node }} is {{ $value | humanizePercentage }} full"
+
+      - alert: EmberwireEmmcWorn
+        expr: max by (node, hw_id) (hw_emmc_wear_ratio{job!=""} >= 0.9 or hw_emmc_end_of_life{job!=""} >= 2)
+        labels: { severity: warning }
+        annotations:
+          summary: "The eMMC {{ $labels.hw_id }} of {{ $labels.node }} is near the end of its life"
+
+      # A series starts at its first fault, so one that has just appeared counts too.
+      - alert: EmberwireHardwareFault
+        expr: >
+          max by (node, hw_id, kind)
+          (increase(hw_faults_total{job!="", blame!="application"}[30m]) > 0
+          or (hw_faults_total{job!="", blame!="application"}
+          unless max_over_time(hw_faults_total{job!=""}[1d] offset 30m)))
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.hw_id }} on {{ $labels.node }} has had a fault that is not an application's: {{ $labels.kind }}"
+
+      - alert: EmberwireOutOfMemory
+        expr: max by (node) (increase(system_oom_kills_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.node }} has killed a process for lack of memory"
+
+      - alert: EmberwireMemoryPressure
+        expr: max by (node) (system_pressure_ratio{resource="memory"}) > 0.2
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Tasks on {{ $labels.node }} wait for memory {{ $value | humanizePercentage }} of the time"
+
+      - alert: EmberwireUncleanReboot
+        expr: max by (node, reason) (system_boot_time_seconds{job!="", reason!~"clean|unknown"}) > time() - 3600
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.node }} has rebooted within the last hour: {{ $labels.reason }}"
+
+      - alert: EmberwireNetworkErrors
+        expr: >
+          max by (node, interface) (increase(system_network_receive_errors_total{job!=""}[30m])
+          + increase(system_network_send_errors_total{job!=""}[30m])) > 100
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.interface }} on {{ $labels.node }} has had over 100 errors in half an hour"
 
       - alert: EmberwireWorkerFailing
         expr: sum by (node) (increase(emberwire_worker_failures_total[15m])) > 2

@@ -14,6 +14,7 @@ mod restate;
 mod series;
 mod staleness;
 mod state_file;
+mod table_series;
 mod tally;
 mod update;
 

@@ -1,6 +1,7 @@
 //! `emberwire top`: a live dashboard of the fleet.
 
 mod detail;
+mod facts;
 mod fleet;
 mod history;
 mod node;

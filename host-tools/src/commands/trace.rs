@@ -14,6 +14,7 @@ use anyhow::Result;
 use clap::ValueHint;
 use emberwire_core::SessionId;
 use emberwire_schema::descriptor::group;
+use emberwire_schema::descriptor::table::TableKind;
 use emberwire_schema::pb::v1;
 use emberwire_schema::{Body, Record, Sample, Value};
 use serde_json::json;
@@ -102,8 +103,11 @@ impl<W: Write> Timeline<W> {
             }
             Body::Inference { result, .. } => self.inference(record, result)?,
             Body::Event { event, .. } => {
-                let args = json!({"device": device});
-                self.writer.instant(node, "events", at, &describe_event(event), &args)?;
+                let (track, title, args) = match TableKind::of(event) {
+                    Some(kind) => ("tables", kind.name().into(), json!({"rows": event.message})),
+                    None => ("events", describe_event(event), json!({"device": device})),
+                };
+                self.writer.instant(node, track, at, &title, &args)?;
             }
             Body::Loss { loss, .. } => {
                 let args = json!({"device": device, "what": describe_loss(loss)});

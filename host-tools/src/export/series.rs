@@ -1,11 +1,13 @@
 //! The series that one record gives a value to, for every exporter alike.
 
 use emberwire_schema::descriptor::alert::Alert;
+use emberwire_schema::descriptor::table::{Table, TableKind};
 use emberwire_schema::descriptor::{Quantity, group};
 use emberwire_schema::pb::v1::{event::Kind, inference::Verdict};
 use emberwire_schema::{Body, Record};
 
 use super::family::{self, Family};
+use super::table_series;
 use crate::compiles::outline::Outline;
 use crate::status::readings::{self, Reading};
 
@@ -35,6 +37,7 @@ pub(super) enum Subject {
         name: String,
     },
     Stage(i32),
+    Table(TableKind),
 }
 
 impl Subject {
@@ -52,6 +55,7 @@ impl Subject {
                 let alert = Alert::new(record.body.device(), &event.name);
                 Self::Alert { device, name: label_value(alert.name()).into() }
             }
+            Body::Event { event, .. } => Self::Table(TableKind::of(event)?),
             Body::Compilation(entry) => Self::Stage(Outline::of(entry)?.stage().into()),
             _ => return None,
         })
@@ -68,7 +72,9 @@ pub(super) fn strip_unused(record: &Record) -> Record {
     };
     match &mut body {
         Body::Inference { result, .. } => result.operators = Vec::new(),
-        Body::Event { event, .. } => event.message = String::new(),
+        Body::Event { event, .. } if TableKind::of(event).is_none() => {
+            event.message = String::new()
+        }
         _ => {}
     }
     Record { node: record.node.clone(), body, ..*record }
@@ -115,6 +121,11 @@ pub(super) fn each(record: &Record, mut emit: impl FnMut(&'static Family, &Label
             let stands = event.kind() == Kind::AlertRaised;
             of_alert(&record.node, &Alert::new(device, &event.name), stands, emit);
         }
+        Body::Event { event, .. } => {
+            if let Some(table) = Table::from_event(event) {
+                table_series::each(&record.node, &table, emit);
+            }
+        }
         Body::Compilation(entry) => {
             if let Some(outline) = Outline::of(entry) {
                 let labels = [node, ("stage", outline.stage().as_str_name())];
@@ -158,6 +169,18 @@ pub(super) fn of_reading(
         Quantity::MemorySize => family::MEMORY_SIZE,
         Quantity::Health => family::STATUS,
         Quantity::Errors => family::ERRORS,
+        Quantity::RailPower => family::RAIL_POWER,
+        Quantity::PowerCap => family::POWER_CAP,
+        Quantity::Undervoltage => family::UNDERVOLTAGE,
+        Quantity::SupplyEvents => family::SUPPLY_EVENTS,
+        Quantity::MemoryFrequency => family::MEMORY_FREQUENCY,
+        Quantity::FanSpeed => family::FAN_SPEED,
+        Quantity::FanDuty => family::FAN_DUTY,
+        Quantity::GttUsed => family::GTT_USAGE,
+        Quantity::GttSize => family::GTT_SIZE,
+        Quantity::MemoryAvailable => family::MEMORY_AVAILABLE,
+        Quantity::Pressure => family::PRESSURE,
+        Quantity::OomKills => family::OOM_KILLS,
         Quantity::Alert => return,
         Quantity::AlertCount => return emit(family::ALERT_COUNT, &[node], value),
         _ => {

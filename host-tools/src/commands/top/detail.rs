@@ -1,8 +1,8 @@
-//! A node's page: four plots on one time axis, with its events and compiles below.
+//! A node's page: four plots on one time axis, with its events, processes and compiles below.
 
 use std::collections::VecDeque;
 
-use emberwire_schema::descriptor::Quantity;
+use emberwire_schema::descriptor::{HOST, Quantity};
 use emberwire_schema::text::printable;
 use emberwire_schema::{Metric, UnixMillis};
 use ratatui::Frame;
@@ -13,6 +13,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::canvas::{self, Canvas};
 use ratatui::widgets::{Block, Borders, Paragraph};
 
+use super::facts;
 use super::fleet::Fleet;
 use super::history::History;
 use super::node::{Node, RecentLine};
@@ -46,17 +47,26 @@ pub(super) fn draw(
         node.devices.iter().nth((main.unwrap_or(0) + tab_presses) % node.devices.len().max(1));
     let model = node.models.iter().nth(tab_presses % node.models.len().max(1));
 
+    let shown =
+        device.map(|(address, device)| format!("{address} {}", device.name)).unwrap_or_default();
+    let mut heading = heading(fleet, name, node, &shown);
+    let of_device = device.map(|(_, device)| facts::of_device(device)).unwrap_or_default();
+    let of_box = facts::of_box(node, device.is_some_and(|(address, _)| address == HOST));
+    for (title, text) in [("Device: ", of_device), ("Box: ", of_box)] {
+        if !text.is_empty() {
+            heading.push(Line::from(vec![title.dim(), printable(&text).into_owned().into()]));
+        }
+    }
+
     let lists = (area.height / 4).clamp(3, 12);
     let rows = [
-        Constraint::Length(2),
+        Constraint::Length(heading.len() as u16),
         Constraint::Fill(1),
         Constraint::Length(1),
         Constraint::Length(lists),
     ];
     let [title, charts, axis, lists] = Layout::vertical(rows).areas(area);
-    let shown =
-        device.map(|(address, device)| format!("{address} {}", device.name)).unwrap_or_default();
-    frame.render_widget(Paragraph::new(heading(fleet, name, node, &shown)), title);
+    frame.render_widget(Paragraph::new(heading), title);
 
     let device = device.map(|(_, device)| device);
     let plot = |title, latest, color, series: Option<&History>| Plot {
@@ -68,15 +78,19 @@ pub(super) fn draw(
     };
     let get = |quantity| device?.get(quantity);
     let celsius = device.and_then(|device| device.celsius()).map(|c| format!("{c:.1} °C"));
-    let watts = get(Quantity::Power).map(|watts| format!("{watts:.1} W"));
+    let supply = device.map(|device| node.power_source(device));
+    let watts = supply.and_then(|it| it.get(Quantity::Power)).map(|watts| format!("{watts:.1} W"));
     let clock = get(Quantity::Frequency).map(|megahertz| format!("{megahertz:.0} MHz"));
     let p50 = model.and_then(|(_, model)| model.p50_ns()).map(|nanos| units::nanos(nanos as f64));
     let mut plots = [
         plot("Temperature", celsius, Color::Red, device.map(|device| &device.temperature)),
-        plot("Power", watts, Color::Yellow, device.map(|device| &device.power)),
+        plot("Power", watts, Color::Yellow, supply.map(|device| &device.power)),
         plot("Frequency", clock, Color::Cyan, device.map(|device| &device.frequency)),
         plot("Inference, ms", p50, Color::Green, model.map(|(_, model)| &model.latency)),
     ];
+    if supply.zip(device).is_some_and(|(supply, device)| !std::ptr::eq(supply, device)) {
+        plots[1].detail = "whole box".into();
+    }
     if device.is_some_and(|device| device.is_set(Metric::THROTTLE_REASONS)) {
         plots[2].detail = "throttled".into();
     }
@@ -90,10 +104,24 @@ pub(super) fn draw(
     if let Some(times) = times {
         draw_axis(frame, axis, times);
     }
-    let [events, compiles] =
-        Layout::horizontal([Constraint::Fill(3), Constraint::Fill(2)]).spacing(1).areas(lists);
-    frame.render_widget(list("Alerts and events ", &node.events), events);
-    frame.render_widget(list("Compiles ", &node.compiles), compiles);
+    draw_lists(frame, lists, node);
+}
+
+/// A box that lists processes gets a place for its compiles only once it has one.
+fn draw_lists(frame: &mut Frame<'_>, area: Rect, node: &Node) {
+    let mut lists = vec![(list("Alerts and events ", &node.events), 3)];
+    let processes = facts::processes(node);
+    if !processes.is_empty() {
+        let lines = processes.iter().map(|line| printable(line).into_owned().into());
+        lists.push((titled("Processes ", lines.collect()), 2));
+    }
+    if processes.is_empty() || !node.compiles.is_empty() {
+        lists.push((list("Compiles ", &node.compiles), 2));
+    }
+    let shares = lists.iter().map(|(_, share)| Constraint::Fill(*share));
+    for (area, (list, _)) in Layout::horizontal(shares).spacing(1).split(area).iter().zip(lists) {
+        frame.render_widget(list, *area);
+    }
 }
 
 fn heading(fleet: &Fleet, name: &str, node: &Node, device: &str) -> Vec<Line<'static>> {
@@ -168,6 +196,9 @@ fn list(title: &'static str, lines: &VecDeque<RecentLine>) -> Paragraph<'static>
         let text = Span::from(printable(&line.text).into_owned());
         Line::from(vec![clock(line.time, "%T ").dim(), if line.bad { text.red() } else { text }])
     };
-    let block = Block::new().borders(Borders::TOP).title(title.bold());
-    Paragraph::new(lines.iter().map(line).collect::<Vec<_>>()).block(block)
+    titled(title, lines.iter().map(line).collect())
+}
+
+fn titled(title: &'static str, lines: Vec<Line<'static>>) -> Paragraph<'static> {
+    Paragraph::new(lines).block(Block::new().borders(Borders::TOP).title(title.bold()))
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use emberwire_core::SessionId;
 use emberwire_schema::descriptor::alert::{Alert, AlertKind};
+use emberwire_schema::descriptor::table::{Row, Table, TableKind};
 use emberwire_schema::descriptor::{HOST, Quantity, group};
 use emberwire_schema::pb::v1::{self, event::Kind, inference::Verdict};
 use emberwire_schema::pb::xla::compilation_log_entry::CompilationStage as Stage;
@@ -40,9 +41,14 @@ impl Device {
         value_of(self.latest.iter(), quantity)
     }
 
+    /// The latest value of one metric.
+    pub fn value(&self, metric: Metric<'_>) -> Option<f64> {
+        self.latest.iter().find(|it| it.metric.name == metric.name()).map(|it| it.value)
+    }
+
     /// Whether any of the bits of `flags` is known to be set.
     pub fn is_set(&self, flags: Metric<'_>) -> bool {
-        self.latest.iter().any(|it| it.metric.name == flags.name() && it.value != 0.0)
+        self.value(flags).is_some_and(|value| value != 0.0)
     }
 
     pub fn celsius(&self) -> Option<f64> {
@@ -97,6 +103,8 @@ pub(super) struct Node {
     pub heard: UnixMillis,
     pub devices: BTreeMap<String, Device>,
     pub models: BTreeMap<String, Model>,
+    /// The newest table of each kind, with its time.
+    tables: BTreeMap<TableKind, (UnixMillis, Table)>,
     status: NodeStatus,
     stale_after: Duration,
     pub events: VecDeque<RecentLine>,
@@ -127,6 +135,9 @@ fn describe_alert(alert: &Alert) -> String {
     match alert.kind() {
         AlertKind::Lost => "device lost".into(),
         AlertKind::Blind => format!("cannot read {}", alert.device()),
+        AlertKind::Storage => {
+            format!("disk {}", alert.name().trim_start_matches("disk_").replace('_', "-"))
+        }
         _ => truncated(alert.name()),
     }
 }
@@ -137,6 +148,7 @@ impl Node {
             heard: UnixMillis::default(),
             devices: BTreeMap::new(),
             models: BTreeMap::new(),
+            tables: BTreeMap::new(),
             status: NodeStatus::new(stale_after),
             stale_after,
             events: VecDeque::new(),
@@ -158,6 +170,13 @@ impl Node {
                 let address = group::device_of(&sample.layout.device);
                 if let Some(device) = bounded_entry(&mut self.devices, address.into()) {
                     device.latest.add(time, sample, self.stale_after);
+                }
+            }
+            Body::Event { event, .. } if is_current => {
+                if let Some(table) = Table::from_event(event)
+                    && self.tables.get(&table.kind).is_none_or(|(known, _)| *known <= time)
+                {
+                    self.tables.insert(table.kind, (time, table));
                 }
             }
             Body::Inventory(inventory) => {
@@ -187,6 +206,7 @@ impl Node {
                 *latest = DeviceReadings::default();
             }
         }
+        self.tables.retain(|_, (time, _)| span.contains(time));
         for model in self.models.values_mut() {
             model.latest.take_if(|round| !span.contains(&round.time));
         }
@@ -214,9 +234,10 @@ impl Node {
                 let model = bounded_entry(&mut self.models, truncated(&result.model))?;
                 model.latency.add(time, result.latency?.p50_ns as f64 / 1e6, live);
             }
-            Body::Event { event, .. } => {
+            Body::Event { event, .. } if TableKind::of(event).is_none() => {
                 let kind = event.kind();
-                let bad = matches!(kind, Kind::AlertRaised | Kind::WorkerFailed | Kind::DeviceLost);
+                let bad = matches!(kind, Kind::AlertRaised | Kind::WorkerFailed | Kind::DeviceLost)
+                    || event.name.starts_with("fault/");
                 remember(&mut self.events, time, &describe_event(event), bad);
             }
             Body::Loss { loss, .. } => {
@@ -253,6 +274,21 @@ impl Node {
             (device.latest.time().is_some(), *address != HOST, celsius)
         };
         self.devices.iter().max_by_key(rank)
+    }
+
+    /// The rows of its newest table of this kind.
+    pub fn rows(&self, kind: TableKind) -> &[Row] {
+        self.tables.get(&kind).map_or(&[], |(_, table)| &table.rows)
+    }
+
+    /// What to show as the power of `device`: its own, or on a board that measures only its whole
+    /// module's, that.
+    pub fn power_source<'a>(&'a self, device: &'a Device) -> &'a Device {
+        let has_power = |device: &&Device| device.get(Quantity::Power).is_some();
+        Some(device)
+            .filter(has_power)
+            .or(self.devices.get(HOST).filter(has_power))
+            .unwrap_or(device)
     }
 
     /// The hottest sensor of any device.

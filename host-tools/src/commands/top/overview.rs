@@ -84,7 +84,7 @@ pub(super) fn problems(fleet: &Fleet, node: &Node) -> String {
 }
 
 /// The device's load. An estimate is marked, because it is only an upper bound.
-fn busy(device: &Device) -> Option<String> {
+pub(super) fn busy(device: &Device) -> Option<String> {
     if device.is_set(ASLEEP) {
         return Some("sleep".into());
     }
@@ -95,6 +95,7 @@ fn busy(device: &Device) -> Option<String> {
 pub(super) fn cells(fleet: &Fleet, name: &str, node: &Node) -> [String; 10] {
     let device = node.main_device().map(|(_, device)| device);
     let main = |quantity| device?.get(quantity);
+    let watts = device.and_then(|device| node.power_source(device).get(Quantity::Power));
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
     let slowest = node.models.values().filter_map(Model::p50_ns).max();
     let loss = node.loss_percent();
@@ -102,9 +103,7 @@ pub(super) fn cells(fleet: &Fleet, name: &str, node: &Node) -> [String; 10] {
         name.into(),
         fleet.state(node).label().into(),
         or_dash(node.celsius().map(|celsius| format!("{celsius:.1}"))),
-        or_dash(
-            main(Quantity::Power).map(|watts| format!("{watts:.*}", usize::from(watts < 999.0))),
-        ),
+        or_dash(watts.map(|watts| format!("{watts:.*}", usize::from(watts < 999.0)))),
         or_dash(main(Quantity::Frequency).map(|megahertz| format!("{megahertz:.0}"))),
         or_dash(device.and_then(busy)),
         or_dash(slowest.map(|nanos| units::nanos(nanos as f64))),

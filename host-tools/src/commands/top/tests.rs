@@ -1,7 +1,8 @@
 //! What the two pages show.
 
 use emberwire_core::SessionId;
-use emberwire_schema::descriptor::{ASLEEP, UTILIZATION_ESTIMATED};
+use emberwire_schema::descriptor::table::{Table, TableKind};
+use emberwire_schema::descriptor::{ASLEEP, UTILIZATION_ESTIMATED, hardware, throttle};
 use emberwire_schema::pb::v1::{self, event::Kind};
 use emberwire_schema::pb::xla::compilation_log_entry::CompilationStage as Stage;
 use emberwire_schema::{Absence, Body, Metric, Record, UnixMillis, Value};
@@ -181,4 +182,39 @@ fn a_card_and_a_model_that_are_gone_after_a_restart_fail_their_node_no_longer() 
     assert_eq!(hear(1, &before), "failed");
     assert_eq!(hear(2, &[record("box", 5000, statement(Some(0), &[]))]), "ok");
     assert_eq!(hear(1, &before), "ok");
+}
+
+#[test]
+fn a_boards_page_shows_its_whole_power_its_box_and_its_newest_processes() {
+    let table = |second: i64, kind, labels: &[&str], values: &[Option<u64>]| {
+        let mut table = Table::new(kind);
+        table.push(labels, values);
+        record("box", second * 1000, Body::Event { device: "host".into(), event: table.to_event() })
+    };
+    let gpu = [
+        (Metric::TEMPERATURE_GPU, 61_000.into()),
+        (Metric::THROTTLE_REASONS, (throttle::THERMAL as i32).into()),
+        (hardware::FAN_SPEED, 2100.into()),
+    ];
+    let host = [(Metric::POWER, 9800.into()), (hardware::MEMORY_PRESSURE, 1250.into())];
+    let disk = [Some(100), Some(9), Some(91), None, Some(0)];
+    let fleet = fleet([
+        record("box", 1000, sample_of("gpu", &gpu)),
+        record("box", 1000, sample_of("host", &host)),
+        table(3, TableKind::Processes, &["gpu", "triton", ""], &[Some(80), Some(512)]),
+        table(2, TableKind::Processes, &["host", "outdated", ""], &[Some(99), None]),
+        table(3, TableKind::Filesystems, &["/data", "ext4"], &disk),
+        table(3, TableKind::Boot, &["watchdog"], &[Some(0)]),
+    ]);
+    assert!(rows(&fleet)[0].starts_with("box ok 61.0 9.8 "), "{:?}", rows(&fleet));
+    let page = screen(&fleet, &[KeyCode::Enter], (80, 24)).join("\n");
+    for text in [
+        "Device: held down by heat, fan 2100 rpm",
+        "Box: /data 91% full, last reboot: watchdog, memory pressure 12%",
+        "whole box",
+        "GPU  80% triton 512 MiB",
+    ] {
+        assert!(page.contains(text), "no {text} in\n{page}");
+    }
+    assert!(!page.contains("outdated") && !page.contains("table/"), "{page}");
 }

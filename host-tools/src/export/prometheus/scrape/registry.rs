@@ -26,7 +26,7 @@ struct NodeState {
     heard: UnixMillis,
     /// By address.
     devices: Vec<(String, Device)>,
-    /// The newest record about each model and compile stage.
+    /// The newest record about each model, compile stage and table.
     latest: Vec<(Subject, Record)>,
     /// Addresses and names.
     device_names: Vec<(String, String)>,
@@ -239,15 +239,15 @@ impl Registry {
                 readings.iter().for_each(|it| series::of_reading(name, address, it, &mut emit));
             }
         }
-        // Models and compiles report rarely, so they stand for as long as their node does.
-        for (_, record) in &node.latest {
-            if let Body::Inference { result, .. } = &record.body {
-                if Some(record.time) < session_start {
-                    continue;
-                }
-                if result.verdict() == Verdict::Mismatch {
-                    health = Health::Failed;
-                }
+        // Models, compiles and tables report rarely, so they stand for as long as their node does.
+        for (subject, record) in &node.latest {
+            if !matches!(subject, Subject::Stage(_)) && Some(record.time) < session_start {
+                continue;
+            }
+            if let Body::Inference { result, .. } = &record.body
+                && result.verdict() == Verdict::Mismatch
+            {
+                health = Health::Failed;
             }
             if is_fresh(node.heard) {
                 series::each(record, &mut emit);
