@@ -13,13 +13,13 @@ use anyhow::{Context, Result, ensure};
 use emberwire_e2e::tools::{self, Loader};
 use emberwire_e2e::{Run, SimBox, cargo_build, children_of, emberwire};
 
-const MIB: f64 = 1024.0 * 1024.0;
+pub const MIB: f64 = 1024.0 * 1024.0;
 
 /// The budget for the agent with all features, stripped.
 const MAX_SIZE_MIB: f64 = 5.0;
 /// The budgets for the agent and one worker at 1 Hz.
-const MAX_PSS_MIB: f64 = 8.0;
-const MAX_CPU_PERCENT: f64 = 0.2;
+pub const MAX_PSS_MIB: f64 = 8.0;
+pub const MAX_CPU_PERCENT: f64 = 0.2;
 
 #[derive(clap::Args)]
 pub struct Options {

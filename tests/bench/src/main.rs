@@ -5,6 +5,7 @@ mod decode;
 mod delivery;
 mod footprint;
 mod hooks;
+mod node_exporter;
 mod soak;
 mod traffic;
 mod tvm;
@@ -29,6 +30,8 @@ enum Benchmark {
     Footprint(footprint::Options),
     /// What the Python hooks add to TVM and JAX compiles
     Hooks(hooks::Options),
+    /// The agent's memory and CPU time with 500 processes on the box, against node_exporter
+    NodeExporter(node_exporter::Options),
     /// The whole system under faults: see `cargo xtask soak`
     #[command(hide = true)]
     Soak(soak::Options),
@@ -45,6 +48,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Delivery(options) => delivery::run(&options),
         Benchmark::Footprint(options) => footprint::run(&options),
         Benchmark::Hooks(options) => hooks::run(&options),
+        Benchmark::NodeExporter(options) => node_exporter::run(&options),
         Benchmark::Soak(options) => soak::run(&options),
         Benchmark::Traffic(options) => traffic::run(&options),
         Benchmark::Tvm => tvm::run(),

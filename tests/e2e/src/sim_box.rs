@@ -1,5 +1,6 @@
-//! A box for the agent to look at: a real loader, the simulated driver, and a sysfs made of files.
+//! A box for the agent to look at: a real loader, the simulated drivers, and a sysfs made of files.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -7,6 +8,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+use crate::Run;
 use crate::tools::Loader;
 
 /// The box. Its hardware can be changed while an agent is running.
@@ -23,11 +25,13 @@ impl SimBox {
         this
     }
 
-    /// A box with an empty sysfs and no usable loader, whatever this machine has installed.
+    /// A box with an empty sysfs and kernel log and no usable driver, whatever this machine has installed.
     pub fn without_level_zero() -> Self {
         let this = Self { dir: tempfile::tempdir().expect("no temporary folder"), loader: None };
         fs::create_dir(this.path("sys")).expect("cannot make a sysfs");
-        this.write("lib/libze_loader.so.1", "");
+        for file in ["lib/libze_loader.so.1", "lib/libnvidia-ml.so.1", "kmsg"] {
+            this.write(file, "");
+        }
         this
     }
 
@@ -39,6 +43,35 @@ impl SimBox {
     /// Replaces the driver's script.
     pub fn script(&self, script: &str) {
         self.write("script.toml", script);
+    }
+
+    /// Gives the box a simulated NVML with the symbols of that release of NVIDIA's driver. It follows
+    /// `script`, as `fixtures/gpu/simulated_nvml.c` defines it.
+    pub fn install_nvml(&self, release: u32, script: &str) {
+        let mut cc = Command::new("cc");
+        cc.args(["-std=c11", "-O1", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]);
+        cc.arg(format!("-DDRIVER={release}")).arg("-o").arg(self.path("lib/libnvidia-ml.so.1"));
+        cc.arg(crate::root().join("tests/e2e/fixtures/gpu/simulated_nvml.c")).run().success();
+        self.nvml_script(script);
+    }
+
+    /// Replaces the simulated NVML's script.
+    pub fn nvml_script(&self, script: &str) {
+        self.write("nvml.txt", script);
+    }
+
+    /// Sets the files of a folder of a procfs, which `--proc-root` can name as `proc`.
+    pub fn procfs(&self, folder: &str, files: &[(&str, &str)]) {
+        for (name, value) in files {
+            self.write(&format!("proc/{folder}/{name}"), &format!("{value}\n"));
+        }
+    }
+
+    /// Makes a symbolic link between two paths in the box's own folder.
+    pub fn link(&self, from: &str, to: &str) {
+        make_parent(&self.path(from));
+        fs::create_dir_all(self.path(to)).expect("cannot make a folder");
+        symlink(self.path(to), self.path(from)).expect("cannot link");
     }
 
     /// Sets the files of a sysfs folder.
@@ -75,16 +108,31 @@ impl SimBox {
 
     /// The same for another build of the agent.
     pub fn agent_at(&self, program: &Path, subcommand: &str) -> Command {
-        let mut agent = Command::new(program);
+        let mut agent = self.program(program);
         agent.arg(subcommand).arg("--sysfs-root").arg(self.path("sys"));
+        if subcommand != "sidecar" {
+            agent.arg("--kernel-log").arg(self.path("kmsg"));
+        }
+        // How full this machine's disks are is no part of the box.
+        agent.args(["--disk-limit=100"].into_iter().filter(|_| subcommand == "run"));
+        agent
+    }
+
+    /// Any program, which finds the box's libraries.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env("EMBERWIRE_NVML_SCRIPT", self.path("nvml.txt"));
         match self.loader {
-            Some(loader) => agent
-                .env("LD_LIBRARY_PATH", loader.library_path())
+            Some(loader) => command
+                .env(
+                    "LD_LIBRARY_PATH",
+                    [loader.library_path(), self.path("lib").into()].join(":".as_ref()),
+                )
                 .env("ZE_ENABLE_ALT_DRIVERS", crate::sim_driver())
                 .env("EMBERWIRE_SIM_SCRIPT", self.path("script.toml")),
-            None => agent.env("LD_LIBRARY_PATH", self.path("lib")),
+            None => command.env("LD_LIBRARY_PATH", self.path("lib")),
         };
-        agent
+        command
     }
 
     /// A reader sees the old text or the new, never a part.

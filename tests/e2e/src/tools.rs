@@ -29,6 +29,18 @@ pub fn python() -> Command {
     interpreter("python")
 }
 
+/// The Python that has NVIDIA's client for NVML.
+#[track_caller]
+pub fn nvml_python() -> Command {
+    interpreter("nvml-client")
+}
+
+/// Debian's build of Prometheus's node_exporter.
+#[track_caller]
+pub fn node_exporter() -> Command {
+    Command::new(path("node-exporter/usr/bin/prometheus-node-exporter"))
+}
+
 /// A program of the unpacked Debian packages, such as `promtool` or `qemu-system-arm`.
 #[track_caller]
 pub fn debian(program: &str) -> Command {

@@ -94,6 +94,18 @@ pub const DEBIAN: &Tool = &Tool {
     },
 };
 
+pub const NODE_EXPORTER: &Tool = &Tool {
+    name: "node-exporter",
+    title: "Prometheus's node_exporter",
+    recipe: Recipe::Debian { packages: &["prometheus-node-exporter"], programs: &[] },
+};
+
+pub const NVML_CLIENT: &Tool = &Tool {
+    name: "nvml-client",
+    title: "NVIDIA's Python client for NVML",
+    recipe: Recipe::Wheels(&["nvidia-ml-py==13.620.70"]),
+};
+
 pub const BARE_TARGETS: [&str; 3] =
     ["thumbv6m-none-eabi", "thumbv7m-none-eabi", "riscv32imc-unknown-none-elf"];
 
@@ -134,7 +146,8 @@ pub const QEMU_USER: &Tool = &Tool {
 const NUMPY: &str = "numpy==2.4.6";
 
 /// What the ignored tests and the benchmarks need.
-pub const FOR_TESTS: &[&Tool] = &[TVM_FFI, TVM_CLASSIC, PYTHON, LEVEL_ZERO, DEBIAN, RUST_BARE];
+pub const FOR_TESTS: &[&Tool] =
+    &[TVM_FFI, TVM_CLASSIC, PYTHON, LEVEL_ZERO, DEBIAN, NODE_EXPORTER, NVML_CLIENT, RUST_BARE];
 
 pub const FOR_DIST: &[&Tool] = &[PYTHON, RUST_CROSS, QEMU_USER];
 

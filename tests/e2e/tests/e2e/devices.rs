@@ -1,16 +1,27 @@
-//! The agent's devices, through real Level Zero loaders and the simulated driver.
+//! The agent's devices, through real Level Zero loaders, simulated drivers and trees of files.
 
+mod amd;
+mod boards;
+mod boots;
+mod capture;
 mod deploy;
 mod faults;
 mod findings;
 mod grpc;
+mod host;
 mod intel;
+mod kernel_log;
 mod mistakes;
+mod node_exporter;
+mod nvidia;
 mod probe;
+mod processes;
+mod selection;
 mod sleep;
 mod status;
 mod stream;
 mod thermal;
+mod trees;
 mod watch;
 
 use std::fs::{self, Permissions};
@@ -84,4 +95,19 @@ fn make_stuck(file: &Path) {
     let draft = file.with_extension("pipe");
     mkfifoat(CWD, &draft, Mode::RUSR | Mode::RGRP | Mode::ROTH).unwrap();
     fs::rename(draft, file).unwrap();
+}
+
+/// `command`, started by the program and the arguments of `wrapper`.
+fn wrapped(wrapper: &[&str], command: &Command) -> Command {
+    let mut outer = Command::new(wrapper[0]);
+    outer.args(&wrapper[1..]).arg(command.get_program()).args(command.get_args());
+    outer.envs(command.get_envs().filter_map(|(key, value)| Some((key, value?))));
+    outer
+}
+
+/// Has the agent read the box's own procfs, and not this machine's.
+fn with_procfs(sim: &SimBox, mut agent: Command) -> Command {
+    fs::create_dir_all(sim.path("proc")).unwrap();
+    agent.arg("--proc-root").arg(sim.path("proc"));
+    agent
 }

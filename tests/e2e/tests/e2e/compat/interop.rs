@@ -3,7 +3,7 @@
 use std::fs;
 use std::net::UdpSocket;
 
-use emberwire_e2e::{Finished, Process, Run, root, wait_for, wait_until};
+use emberwire_e2e::{Finished, Process, Run, SimBox, root, wait_for, wait_until};
 
 use super::programs::Version::{self, Current, Released};
 use crate::host::{Folder, samples_csv};
@@ -211,4 +211,25 @@ fn both_versions_derive_the_same_key_for_a_node() {
     };
     assert!(!keys("a.key").is_empty());
     assert_eq!(keys("again.key"), keys("a.key"));
+}
+
+#[test]
+#[ignore = "needs the first release"]
+fn a_released_collector_reads_all_that_todays_providers_send() {
+    let (fleet, sim) = (Fleet::new(Released, Current), SimBox::without_level_zero());
+    let rail =
+        [("name", "ina3221"), ("in1_label", "VDD_IN"), ("in1_input", "5000"), ("curr1_input", "9")];
+    sim.sysfs("class/hwmon/hwmon0", &rail);
+    let (collector, link) = fleet.collector(Released);
+    let args = format!("--count 20 --sysfs-root {} --to {link}", sim.path("sys").display());
+    fleet.agent(Current, "a", &args).wait().success();
+    collector.terminate().success();
+    let [released, current] = [Released, Current].map(|version| {
+        let records = fleet.run(version, "emberwire decode store --strict --key-file fleet.key");
+        sorted(records.json_lines().iter().map(ToString::to_string))
+    });
+    assert_eq!(released, current);
+    for name in ["power_rail_vdd_in_w", "memory_available_mib", "table/filesystems", "table/boot"] {
+        assert!(released.iter().any(|record| record.contains(name)), "no {name} in {released:?}");
+    }
 }

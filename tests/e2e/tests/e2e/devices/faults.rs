@@ -213,8 +213,8 @@ fn a_read_that_never_returns_is_named_and_hides_no_overheat_and_the_agent_still_
     }
     let threads = fs::read_dir(format!("/proc/{}/task", watch.agent.id())).unwrap().flatten();
     let names = threads.filter_map(|thread| fs::read_to_string(thread.path().join("comm")).ok());
-    // Two may hang in the file, and each of the four providers may have one at work.
-    assert!((2..=6).contains(&names.filter(|name| name.trim() == "file-reader").count()));
+    // Two may hang in the file, and each of the 15 providers may have one at work.
+    assert!((2..=17).contains(&names.filter(|name| name.trim() == "file-reader").count()));
     watch.agent.terminate().success();
 }
 

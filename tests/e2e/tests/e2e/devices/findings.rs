@@ -20,6 +20,21 @@ impl Findings {
         &self.0["runtimes"][0]
     }
 
+    /// A table's rows and what it lacks. It is null for one that has nothing to say.
+    pub fn table(&self, name: &str) -> &Value {
+        let mut tables = self.0["tables"].as_array().unwrap().iter();
+        tables.find(|table| table["name"] == name).unwrap_or(&Value::Null)
+    }
+
+    pub fn runtime(&self, name: &str) -> &Value {
+        self.0["runtimes"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()
+    }
+
+    /// The metric's value, if the device has it and it has one.
+    pub fn value(&self, address: &str, name: &str) -> Option<f64> {
+        self.find(address, name)?["value"].as_f64()
+    }
+
     pub fn addresses(&self) -> Vec<&Value> {
         self.0["devices"].as_array().unwrap().iter().map(|device| &device["address"]).collect()
     }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use emberwire_e2e::tools::Loader;
@@ -48,21 +49,24 @@ fn calls(sim: &SimBox) -> Vec<(u32, String)> {
     own.map(|(process, part)| (process.parse().unwrap(), part.to_owned())).collect()
 }
 
-/// Has the kernel tell whenever one of the [`SENSORS`] is opened.
-struct Opens(OwnedFd);
+/// Has the kernel tell whenever one of some files is opened.
+pub struct Opens(OwnedFd);
 
 impl Opens {
     fn watch(sim: &SimBox) -> Self {
+        Self::of(SENSORS.map(|(file, _)| sim.path(&format!("sys/class/drm/card0/{file}"))))
+    }
+
+    pub fn of(paths: impl IntoIterator<Item = PathBuf>) -> Self {
         let events = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).unwrap();
-        for (file, _) in SENSORS {
-            let path = sim.path(&format!("sys/class/drm/card0/{file}"));
+        for path in paths {
             inotify::add_watch(&events, path, WatchFlags::OPEN).unwrap();
         }
         Self(events)
     }
 
     /// Whether any was opened since the last call.
-    fn any(&self) -> bool {
+    pub fn any(&self) -> bool {
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut reader = inotify::Reader::new(&self.0, &mut buffer);
         let kinds = std::iter::from_fn(|| reader.next().ok().map(|event| event.events()));

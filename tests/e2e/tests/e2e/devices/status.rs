@@ -5,11 +5,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use emberwire_e2e::SimBox;
 use emberwire_e2e::tools::Loader;
+use emberwire_e2e::{Run, SimBox};
+use emberwire_schema::descriptor::table::TableKind;
 
-use super::watch::{Watch, reading, standing};
-use super::{FIRST, SECOND, make_stuck, unprivileged};
+use super::kernel_log::{RESET, log};
+use super::nvidia::{DATA_CENTRE, GEFORCE, TWO_CARDS};
+use super::watch::{Watch, reading, rows, standing};
+use super::{FIRST, SECOND, make_stuck, trees, unprivileged, with_procfs};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
@@ -23,7 +26,7 @@ enum Fault {
 }
 
 /// One provider, and the reading of it that is made to fail.
-struct Subject {
+struct Subject<'a> {
     device: &'static str,
     metric: &'static str,
     truth: f64,
@@ -32,10 +35,10 @@ struct Subject {
     /// A reading of another device, which must go on.
     bystander: (&'static str, &'static str, f64),
     /// Makes the reading fail in this way, or with `None` work.
-    set: fn(&SimBox, Option<Fault>),
+    set: &'a dyn Fn(&SimBox, Option<Fault>),
 }
 
-fn take_through_all_faults(subject: &Subject, sim: &SimBox, run: &mut Command) {
+fn take_through_all_faults(subject: &Subject<'_>, sim: &SimBox, run: &mut Command) {
     let Subject { device, metric, truth, bystander, set, .. } = *subject;
     let (other_device, other_metric, other_truth) = bystander;
     set(sim, Some(Fault::Absent));
@@ -109,9 +112,9 @@ fn set_file(file: &Path, fault: Option<Fault>, truth: &str, nonsense: &str) {
 /// A box with a card that is well, and a second sensor on the host.
 fn box_with_a_bystander() -> SimBox {
     let sim = SimBox::without_level_zero();
-    sim.plug("drm/card1", SECOND, &[]);
-    sim.sysfs("class/drm/card1/device/hwmon/hwmon1", &[("name", "i915"), ("temp1_input", "47000")]);
-    sim.sysfs("class/thermal/thermal_zone1", &[("type", "acpitz"), ("temp", "27800")]);
+    sim.plug("drm/card2", SECOND, &[]);
+    sim.sysfs("class/drm/card2/device/hwmon/hwmon1", &[("name", "i915"), ("temp1_input", "47000")]);
+    sim.sysfs("class/thermal/thermal_zone9", &[("type", "acpitz"), ("temp", "27800")]);
     sim
 }
 
@@ -135,7 +138,7 @@ fn level_zero_goes_through_every_fault() {
     };
     let (device, metric) = (FIRST, "temperature_gpu_c");
     let subject =
-        Subject { device, metric, truth: 70.0, is_vital: true, bystander: BYSTANDER, set };
+        Subject { device, metric, truth: 70.0, is_vital: true, bystander: BYSTANDER, set: &set };
     let sim = SimBox::new(Loader::Current, "");
     take_through_all_faults(&subject, &sim, &mut sim.agent("run"));
 }
@@ -152,7 +155,7 @@ fn intels_sysfs_goes_through_every_fault() {
     };
     let (device, metric) = (FIRST, "temperature_gpu_c");
     let subject =
-        Subject { device, metric, truth: 70.0, is_vital: true, bystander: BYSTANDER, set };
+        Subject { device, metric, truth: 70.0, is_vital: true, bystander: BYSTANDER, set: &set };
     let sim = box_with_a_bystander();
     sim.plug("drm/card0", FIRST, &[("device/hwmon/hwmon0/name", "xe")]);
     take_through_all_faults(&subject, &sim, &mut unprivileged(&sim, "run"));
@@ -165,7 +168,7 @@ fn thermal_zones_go_through_every_fault() {
     };
     let (device, metric) = ("host", "temperature_soc_c");
     let subject =
-        Subject { device, metric, truth: 70.0, is_vital: true, bystander: BYSTANDER, set };
+        Subject { device, metric, truth: 70.0, is_vital: true, bystander: BYSTANDER, set: &set };
     let sim = box_with_a_bystander();
     sim.sysfs("class/thermal/thermal_zone0", &[("type", "soc-thermal")]);
     take_through_all_faults(&subject, &sim, &mut unprivileged(&sim, "run"));
@@ -180,9 +183,182 @@ fn the_host_goes_through_every_fault() {
     };
     let (device, metric) = ("host", "memory_used_mib");
     let subject =
-        Subject { device, metric, truth: 7.0, is_vital: false, bystander: BYSTANDER, set };
+        Subject { device, metric, truth: 7.0, is_vital: false, bystander: BYSTANDER, set: &set };
     let sim = box_with_a_bystander();
     fs::create_dir(sim.path("proc")).unwrap();
     let mut run = unprivileged(&sim, "run");
     take_through_all_faults(&subject, &sim, run.arg("--proc-root").arg(sim.path("proc")));
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn nvml_goes_through_every_fault() {
+    let set = |sim: &SimBox, fault| {
+        let answer = match fault {
+            None => "64",
+            Some(Fault::Absent) => "!3",
+            Some(Fault::Denied) => "!4",
+            Some(Fault::Stuck) => "hang",
+            Some(Fault::Crashing) => "crash",
+            Some(Fault::Nonsense) => "4294967",
+        };
+        sim.nvml_script(&format!("{TWO_CARDS}0.memory-temperature !3\n0.temperature {answer}\n"));
+    };
+    let (device, metric) = (DATA_CENTRE, "temperature_gpu_c");
+    let bystander = (GEFORCE, "temperature_gpu_c", 38.0);
+    let subject = Subject { device, metric, truth: 64.0, is_vital: true, bystander, set: &set };
+    let sim = SimBox::without_level_zero();
+    sim.install_nvml(580, "");
+    take_through_all_faults(&subject, &sim, &mut sim.agent("run"));
+}
+
+/// Takes a reading of a tree through every fault of its `file`, which has these two texts.
+fn take_file_through_all_faults(
+    build: fn(&SimBox),
+    (file, truth, nonsense): (&str, &str, &str),
+    (device, metric, value): (&'static str, &'static str, f64),
+) {
+    let sim = box_with_a_bystander();
+    build(&sim);
+    let set = |sim: &SimBox, fault| set_file(&sim.path(file), fault, truth, nonsense);
+    let is_vital = metric.starts_with("temperature");
+    let subject =
+        Subject { device, metric, truth: value, is_vital, bystander: BYSTANDER, set: &set };
+    take_through_all_faults(&subject, &sim, &mut with_procfs(&sim, unprivileged(&sim, "run")));
+}
+
+#[test]
+fn amdgpu_goes_through_every_fault() {
+    let apu = |sim: &SimBox| trees::amd_device(sim, "amdgpu", &[], &[]);
+    let file = format!("sys/{}/temp1_input", trees::AMD_HWMON);
+    take_file_through_all_faults(
+        apu,
+        (&file, "61000", "511000"),
+        (FIRST, "temperature_gpu_c", 61.0),
+    );
+}
+
+#[test]
+fn devfreq_goes_through_every_fault() {
+    let file = ("sys/class/devfreq/17000000.gpu/device/load", "637", "4294967295");
+    take_file_through_all_faults(trees::orin_nano, file, ("gpu", "utilization_percent", 63.7));
+}
+
+#[test]
+fn a_jetson_goes_through_every_fault() {
+    let file = ("sys/class/hwmon/hwmon1/curr1_input", "1960", "-32768");
+    take_file_through_all_faults(trees::orin_nano, file, ("host", "power_w", 9.8));
+}
+
+#[test]
+fn a_board_goes_through_every_fault() {
+    let file = ("sys/devices/system/cpu/cpufreq/policy0/scaling_cur_freq", "1800000", "<unknown>");
+    take_file_through_all_faults(trees::raspberry_pi, file, ("host", "frequency_mhz", 1800.0));
+}
+
+#[test]
+fn hwmon_goes_through_every_fault() {
+    let cpu = |sim: &SimBox| trees::chip(sim, 0, "k10temp", &[]);
+    let file = ("sys/class/hwmon/hwmon0/temp1_input", "70000", "-273200");
+    take_file_through_all_faults(cpu, file, ("host", "temperature_cpu_c", 70.0));
+}
+
+const FAULTS: [Fault; 5] =
+    [Fault::Denied, Fault::Nonsense, Fault::Crashing, Fault::Stuck, Fault::Absent];
+
+/// While its `file` fails, a table has no rows, the box is well, and its card is read. Otherwise the
+/// table has one row, with this value in this column.
+fn take_table_through_all_faults(
+    sim: &SimBox,
+    (file, truth): (&str, &str),
+    kind: TableKind,
+    cell: (&str, u64),
+) {
+    let set = |fault| set_file(&sim.path(file), fault, truth, "\u{fffd}: 12 - 13\n");
+    fs::create_dir_all(sim.path(file).parent().unwrap()).unwrap();
+    set(Some(Fault::Absent));
+    let mut watch =
+        Watch::start(with_procfs(sim, unprivileged(sim, "run")).arg("--slow-interval=100ms"));
+    watch.alerts(&[]);
+    for fault in FAULTS {
+        eprintln!("recovering, and then {fault:?}");
+        set(None);
+        watch.table(kind, |rows| rows.len() == 1);
+        set(Some(fault));
+        watch.table(kind, |rows| rows.is_empty());
+        watch.sample(BYSTANDER.0, BYSTANDER.1, BYSTANDER.2);
+    }
+    for record in watch.records() {
+        let mut rows = rows(&record, kind).into_iter().flatten();
+        assert!(rows.all(|row| row.value(cell.0) == Some(cell.1)), "a wrong value: {record}");
+        assert!(standing(&record).is_none_or(|alerts| alerts.is_empty()), "an alarm: {record}");
+    }
+    watch.agent.terminate().success();
+}
+
+#[test]
+fn storage_goes_through_every_fault() {
+    let sim = box_with_a_bystander();
+    let mount = format!("20 1 8:1 / {} rw - ext4 /dev/sda1 rw", sim.path("sys").display());
+    take_table_through_all_faults(
+        &sim,
+        ("proc/self/mountinfo", &mount),
+        TableKind::Filesystems,
+        ("read_only", 0),
+    );
+}
+
+#[test]
+fn the_network_goes_through_every_fault() {
+    let file = ("proc/net/dev", &*trees::net_dev(&[("wwan0", 5000, 600, 7)]));
+    take_table_through_all_faults(
+        &box_with_a_bystander(),
+        file,
+        TableKind::Network,
+        ("send_errors", 8),
+    );
+}
+
+#[test]
+fn processes_go_through_every_fault() {
+    let sim = box_with_a_bystander();
+    trees::process(&sim, 100, "model", "0::/");
+    trees::open_gpu(&sim, 100, 3, "");
+    let file = ("proc/100/fdinfo/3", "drm-client-id:\t1\ndrm-resident-vram:\t900 MiB");
+    take_table_through_all_faults(&sim, file, TableKind::Processes, ("memory_mib", 900));
+}
+
+#[test]
+fn boots_go_through_every_fault() {
+    let (file, cell) = (("proc/stat", "btime 1790000000"), ("time_seconds", 1_790_000_000));
+    take_table_through_all_faults(&box_with_a_bystander(), file, TableKind::Boot, cell);
+}
+
+/// The log stays open once it has been opened, so each fault needs a run of its own.
+#[test]
+fn the_kernels_log_goes_through_every_fault() {
+    for fault in FAULTS {
+        let sim = box_with_a_bystander();
+        set_file(&sim.path("kmsg"), Some(fault), "", "3,x;\u{fffd}\n;;,\n");
+        if fault == Fault::Absent {
+            sim.agent("run").arg("--to=-").run().failure(1, "kmsg` does not exist");
+            continue;
+        }
+        let mut watch = Watch::start(&mut unprivileged(&sim, "run"));
+        watch.alerts(&[]);
+        watch.sample(BYSTANDER.0, BYSTANDER.1, BYSTANDER.2);
+        match fault {
+            Fault::Denied => watch.agent.wait_for_stderr("for faults: grant CAP_SYSLOG"),
+            Fault::Crashing => watch.agent.wait_for_stderr("kmsg gives no faults"),
+            _ => {}
+        }
+        match fault {
+            Fault::Denied | Fault::Crashing => set_file(&sim.path("kmsg"), None, "", ""),
+            _ => fs::set_permissions(sim.path("kmsg"), Permissions::from_mode(0o644)).unwrap(),
+        }
+        log(&sim, 3, 1, RESET);
+        let rows = watch.table(TableKind::Faults, |_| true);
+        assert_eq!((rows.len(), rows[0].value("count")), (1, Some(1)), "{fault:?}");
+        watch.alerts(&[]);
+    }
 }

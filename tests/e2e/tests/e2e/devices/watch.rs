@@ -1,8 +1,12 @@
 //! A running agent, and a decoder at the other end of its link.
 
+use std::path::Path;
 use std::process::Command;
 
 use emberwire_e2e::{Process, Run, emberwire, free_udp_addr, wait_for, wait_for_udp_listener};
+use emberwire_schema::descriptor::table::{Row, Table, TableKind};
+use emberwire_schema::pb::v1::Event;
+use rustix::fs::{CWD, Mode, mkfifoat};
 use serde_json::Value;
 
 pub struct Watch {
@@ -24,6 +28,14 @@ impl Watch {
         let decoder = emberwire().args(["decode", &link]).start();
         wait_for_udp_listener(address);
         Self::between(run.args(["--to", &link]).start(), decoder)
+    }
+
+    /// As [`start`](Self::start), for an agent that has a network of its own.
+    pub fn over_pipe(run: &mut Command, pipe: &Path) -> Self {
+        mkfifoat(CWD, pipe, Mode::RWXU).unwrap();
+        let decoder = emberwire().arg("decode").arg(pipe).start();
+        run.args(["--interval", "100ms", "--batch", "1", "--to"]).arg(pipe);
+        Self::between(run.start(), decoder)
     }
 
     pub fn between(agent: Process, decoder: Process) -> Self {
@@ -70,11 +82,38 @@ impl Watch {
         })
     }
 
+    /// The rows of the next table of this kind that are `wanted`.
+    #[track_caller]
+    pub fn table(&mut self, kind: TableKind, wanted: impl Fn(&[Row]) -> bool) -> Vec<Row> {
+        let is_it = |record: &Value| rows(record, kind).is_some_and(|rows| wanted(&rows));
+        rows(&self.next(&format!("another table of {}", kind.name()), is_it), kind).unwrap()
+    }
+
+    /// The next event with this name.
+    #[track_caller]
+    pub fn named(&mut self, name: &str) -> Value {
+        self.next(name, |record| record["event"]["name"] == name)
+    }
+
+    /// Waits for this many more samples of the host.
+    pub fn pass_rounds(&mut self, rounds: usize) {
+        for _ in 0..rounds {
+            self.next("a round", |record| standing(record).is_some());
+        }
+    }
+
     /// The next event of this kind, such as `DEVICE_LOST`.
     #[track_caller]
     pub fn event(&mut self, kind: &str) -> Value {
         self.next(kind, |record| record["event"]["kind"] == format!("KIND_{kind}"))
     }
+}
+
+/// The rows of the record's table, if it has one of this kind.
+pub fn rows(record: &Value, kind: TableKind) -> Option<Vec<Row>> {
+    let text = |field: &str| record["event"][field].as_str().map(str::to_owned);
+    let event = Event { name: text("name")?, message: text("message")?, ..Event::default() };
+    Table::from_event(&event).filter(|table| table.kind == kind).map(|table| table.rows)
 }
 
 /// A sample's metric as a float, or the cause of its absence as a string. Null if it has neither.

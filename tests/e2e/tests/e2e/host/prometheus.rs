@@ -4,8 +4,10 @@ use std::fs;
 use std::net::{TcpListener, TcpStream};
 
 use emberwire_e2e::{Run, root, tools, wait_for, wait_until};
+use emberwire_schema::descriptor::hardware;
+use emberwire_schema::descriptor::table::{Table, TableKind};
 use emberwire_schema::pb::v1::{self, event::Kind, inference::Verdict};
-use emberwire_schema::{Body, Metric, Record, xla};
+use emberwire_schema::{Body, Layout, Metric, Record, Sample, xla};
 use serde_json::Value;
 
 use super::server::{Collector, MINUTE, Prometheus, now, reserve_address};
@@ -49,7 +51,23 @@ fn troubles(node: &str) -> Vec<Record> {
         .map(|body| record(node, now(), body))
         .into_iter()
         .chain([sample(node, now(), &readings)])
+        .chain(of_the_box().map(|body| record(node, now(), body)))
         .collect()
+}
+
+/// A sample of the host, and one of each table.
+fn of_the_box() -> impl Iterator<Item = Body> {
+    let fixed = [Metric::UTILIZATION, hardware::CPU_PRESSURE, hardware::MEMORY_FREQUENCY];
+    let named = [hardware::rail_metric("vdd_in"), hardware::fan_metric("it87_2")];
+    let metrics: Vec<_> = fixed.map(Into::into).into_iter().chain(named).collect();
+    let values = vec![50.into(); metrics.len()];
+    let layout = Layout { device: "host".into(), metrics }.into();
+    let tables = TableKind::ALL.iter().map(|&kind| {
+        let mut table = Table::new(kind);
+        table.push(&vec!["a\"} 1\\"; kind.labels().len()], &vec![Some(1); kind.metrics().len()]);
+        Body::Event { device: "host".into(), event: table.to_event() }
+    });
+    tables.chain([Body::Sample(Sample { layout, values })])
 }
 
 #[test]

@@ -73,7 +73,12 @@ impl Site {
             "--node box --clock synced --to udp://{link} --spool spool --spool-sync {period}ms \
              --interval {period}ms --max-delay {period}ms"
         );
-        let mut agent = self.sim.agent_at(&self.agent_program, "run");
+        // The first release knows none of the later flags.
+        let mut agent = self.sim.program(&self.agent_program);
+        agent.args(["run", "--sysfs-root"]).arg(self.sim.path("sys"));
+        if self.agent_program == emberwire_e2e::agent_path() {
+            agent.arg("--disk-limit=100");
+        }
         agent.current_dir(self.folder.path("")).args(args.split_whitespace()).start()
     }
 
