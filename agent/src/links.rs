@@ -162,7 +162,7 @@ impl Links {
             waits
         });
 
-        self.shared.put_away(STALLED).context("the spool may lose its newest frames")?;
+        self.shared.compact(STALLED).context("the spool may lose its newest frames")?;
         let mut state = self.shared.lock();
         let spooled = !state.uplink.is_acknowledged();
         if spooled {

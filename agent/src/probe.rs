@@ -25,7 +25,7 @@ use crate::providers::Environment;
 use crate::providers::files::{link_name, name_of};
 use crate::providers::levelzero::Monitor;
 use crate::providers::pool::{Observation, Pool, Round};
-use crate::providers::readings::{Entry, Missing, Source, TableReading};
+use crate::providers::readings::{Entry, Missing, Provenance, TableReading};
 use crate::providers::reporter::tables;
 use crate::providers::sysfs::Sysfs;
 use crate::providers::track::Track;
@@ -207,9 +207,10 @@ fn unread_gpus(sysfs: &Sysfs, devices: &[Device], selection: &Selection) -> Vec<
 fn describe(entry: Entry<f64>) -> Metric {
     let state = match (entry.outcome, &entry.source) {
         (Ok(value), source) => State::Present(Measured { value, source: source.label() }),
-        (Err(Missing { absence: Absence::DriverError, cause, remedy }), Source::Kernel(path)) => {
-            State::Missing(Advice { cause: format!("{}: {cause}", path.display()), remedy })
-        }
+        (
+            Err(Missing { absence: Absence::DriverError, cause, remedy }),
+            Provenance::Kernel(path),
+        ) => State::Missing(Advice { cause: format!("{}: {cause}", path.display()), remedy }),
         (Err(missing), _) => State::Missing(missing.into()),
     };
     Metric { name: entry.metric.name, state }

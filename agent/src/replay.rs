@@ -22,8 +22,8 @@ pub fn start(path: &Path, sampling: &SamplingSettings, sources: &Sources) -> Res
         let mut notes_shown = 0;
         for _ in 0..count {
             let row = rows.next();
-            rows.notes()[notes_shown..].iter().for_each(|note| say!("{note}"));
-            notes_shown = rows.notes().len();
+            rows.typed_notes()[notes_shown..].iter().for_each(|note| say!("{note}"));
+            notes_shown = rows.typed_notes().len();
             let Some(record) = row.transpose().with_context(|| failure.clone())? else { break };
             if grid.wait(&context.shutdown).is_none() {
                 break;

@@ -23,7 +23,7 @@ pub fn spool() -> &'static Folder {
                 agent.write(&bodies[n]);
             }
             agent.uplink.close(agent.now);
-            agent.uplink.put_away().expect("memory never fails");
+            agent.uplink.compact().expect("memory never fails");
         }
         folder
     });

@@ -6,6 +6,9 @@ use emberwire_host::{Error, Notice};
 pub(crate) fn notice(notice: &Notice) -> String {
     match notice {
         Notice::NoKey { .. } => format!("{notice}; give a --key-file that has one"),
+        Notice::NameClash { .. } => {
+            format!("{notice}; give each box a name and a spool of its own")
+        }
         _ => notice.to_string(),
     }
 }

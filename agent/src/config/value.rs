@@ -84,6 +84,10 @@ where
             Ok(number.to_string())
         }
 
+        fn visit_u64<E>(self, number: u64) -> Result<String, E> {
+            Ok(number.to_string())
+        }
+
         fn visit_f64<E>(self, number: f64) -> Result<String, E> {
             Ok(number.to_string())
         }

@@ -134,11 +134,11 @@ impl Shared {
     }
 
     /// Leaves the spools synced, after waiting up to `timeout` for the job that the disk has.
-    pub fn put_away(&self, timeout: Duration) -> Result<(), emberwire_host::Error> {
+    pub fn compact(&self, timeout: Duration) -> Result<(), emberwire_host::Error> {
         self.lock().is_finishing = true;
         let began = Instant::now();
         self.wait_while(timeout, |state| state.uplink.is_disk_busy() && began.elapsed() < timeout);
-        self.change(|uplink, _| uplink.put_away())
+        self.change(|uplink, _| uplink.compact())
     }
 
     fn spawn(

@@ -179,7 +179,7 @@ fn health(entry: &Entry<f64>, measured: &Measurements) -> Option<Verdict> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::readings::{Missing, Reading, Readings, Source};
+    use super::super::readings::{Missing, Provenance, Reading, Readings};
     use super::super::track::Track;
     use super::*;
     use crate::config::providers::ProviderSettings;
@@ -205,7 +205,7 @@ mod tests {
         for (number, round) in (0..).zip(rounds) {
             let mut readings = Readings::default();
             for (metric, outcome) in round {
-                readings.push(metric, Source::Library("test"), outcome.map(Reading::Number));
+                readings.push(metric, Provenance::Library("test"), outcome.map(Reading::Number));
             }
             let at = start + Duration::from_secs(seconds * number);
             for verdict in judge.judge(at, &track.measure(readings), false) {

@@ -19,7 +19,7 @@ use emberwire_schema::MetricInfo;
 use rustix::fs::StatVfs;
 use rustix::io::Errno;
 
-use super::readings::{Entry, Missing, Reading, Readings, Source};
+use super::readings::{Entry, Missing, Provenance, Reading, Readings};
 
 /// How long a read may take.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -131,7 +131,7 @@ impl Files {
         convert: fn(i64) -> Reading,
     ) -> Option<&'a mut Entry> {
         let outcome = self.number(&path)?.map(convert);
-        Some(readings.push(metric, Source::Kernel(path), outcome))
+        Some(readings.push(metric, Provenance::Kernel(path), outcome))
     }
 
     /// A file's whole number.

@@ -16,7 +16,7 @@ use super::files::Files;
 use super::pace::Paced;
 use super::provider::{Device, Provider};
 use super::rate::{Count, Counters, Formula};
-use super::readings::{Missing, Reading, Readings, Source};
+use super::readings::{Missing, Provenance, Reading, Readings};
 
 /// The parser asks for these, but only the ratio of two tick counts is used here.
 const SYSTEM: ExplicitSystemInfo = ExplicitSystemInfo {
@@ -63,15 +63,15 @@ impl Provider for Host {
         let mut readings = Readings::default();
         let load =
             load.map(|busy| Reading::Counters(Counters::new(Formula::BusyPercent, vec![busy])));
-        readings.push(Metric::UTILIZATION, Source::Kernel(stat), load);
+        readings.push(Metric::UTILIZATION, Provenance::Kernel(stat), load);
         let used = memory.clone().map(|memory| Reading::mebibytes(memory.used));
-        readings.push(Metric::MEMORY_USED, Source::Kernel(meminfo.clone()), used);
+        readings.push(Metric::MEMORY_USED, Provenance::Kernel(meminfo.clone()), used);
         let size = memory.clone().map(|memory| Reading::Number(memory.size as f64));
-        readings.push(Metric::MEMORY_SIZE, Source::Kernel(meminfo.clone()), size);
+        readings.push(Metric::MEMORY_SIZE, Provenance::Kernel(meminfo.clone()), size);
         readings.append(self.slow.refresh(|| {
             let mut slow = Readings::default();
             let available = memory.map(|memory| Reading::mebibytes(memory.size - memory.used));
-            slow.push(MEMORY_AVAILABLE, Source::Kernel(meminfo), available);
+            slow.push(MEMORY_AVAILABLE, Provenance::Kernel(meminfo), available);
             fill_shortages(&self.files, &self.root, &mut slow);
             slow
         }));
@@ -89,7 +89,7 @@ fn fill_shortages(files: &Files, root: &Path, readings: &mut Readings) {
                 text.lines().find_map(|line| line.strip_prefix(key)).ok_or_else(otherwise)?;
             rest.split(' ').next().and_then(|word| word.parse().ok()).ok_or_else(Missing::garbled)
         });
-        readings.push(metric, Source::Kernel(path), number.map(Reading::Number));
+        readings.push(metric, Provenance::Kernel(path), number.map(Reading::Number));
     };
     // The `full` line of the CPU is always zero, so `some` is what all three have in common.
     fill(CPU_PRESSURE, "pressure/cpu", "some avg10=", Missing::garbled);

@@ -16,7 +16,7 @@ use rustix::fs::OFlags;
 use self::patterns::Finding;
 use super::faults::Faults;
 use super::provider::Provider;
-use super::readings::{Missing, Source, TableReading};
+use super::readings::{Missing, Provenance, TableReading};
 use super::{Environment, files, pace};
 use crate::config::selection::Selection;
 use crate::outbox::Outbox;
@@ -78,7 +78,7 @@ impl Provider for KernelLog {
                 }
                 other => other,
             };
-            (Source::Kernel(self.path.clone()), missing)
+            (Provenance::Kernel(self.path.clone()), missing)
         });
         vec![TableReading { table: self.faults.table(), gap }]
     }

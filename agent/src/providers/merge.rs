@@ -115,13 +115,13 @@ fn relevance(absence: Absence) -> u8 {
 
 #[cfg(test)]
 mod tests {
-    use super::super::readings::{Missing, Source};
+    use super::super::readings::{Missing, Provenance};
     use super::*;
 
     type Outcome = Result<f64, Missing>;
 
     fn entry(metric: Metric<'_>, outcome: Outcome, limit: Option<f64>) -> Entry<f64> {
-        let source = Source::Library("test");
+        let source = Provenance::Library("test");
         Entry { metric: metric.into(), source, outcome, limit, essential: false }
     }
 

@@ -237,7 +237,7 @@ fn serve(
 mod tests {
     use emberwire_schema::{Absence, Metric};
 
-    use super::super::readings::{Reading, Source};
+    use super::super::readings::{Provenance, Reading};
     use super::*;
 
     const LONG: Duration = Duration::from_secs(60);
@@ -261,7 +261,7 @@ mod tests {
             let celsius = self.temperatures.recv().unwrap_or(0.0);
             assert!(!celsius.is_nan(), "as scripted");
             let mut readings = Readings::default();
-            let source = Source::Library(self.name);
+            let source = Provenance::Library(self.name);
             readings.push(Metric::TEMPERATURE_GPU, source, Ok(Reading::Number(celsius)));
             readings
         }

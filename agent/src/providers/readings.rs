@@ -99,14 +99,14 @@ impl Reading {
 
 /// Where a reading came from. Counters from different sources are never compared.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Source {
+pub enum Provenance {
     /// A vendor's library, by its name.
     Library(&'static str),
     /// A file or folder under `/sys` or `/proc`.
     Kernel(PathBuf),
 }
 
-impl Source {
+impl Provenance {
     /// What `probe` calls it.
     pub fn label(&self) -> &'static str {
         match self {
@@ -116,7 +116,7 @@ impl Source {
     }
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for Provenance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Library(name) => f.write_str(name),
@@ -129,7 +129,7 @@ impl fmt::Display for Source {
 #[derive(Clone, Debug)]
 pub struct Entry<T = Reading> {
     pub metric: MetricInfo,
-    pub source: Source,
+    pub source: Provenance,
     pub outcome: Result<T, Missing>,
     /// For a temperature, the device's own limit in °C.
     pub limit: Option<f64>,
@@ -170,7 +170,7 @@ impl Verdict {
 pub struct TableReading {
     pub table: Table,
     /// What could not be read, so that the table lacks some or all of its rows.
-    pub gap: Option<(Source, Missing)>,
+    pub gap: Option<(Provenance, Missing)>,
 }
 
 impl TableReading {
@@ -182,7 +182,7 @@ impl TableReading {
     /// The value that was read from `path`. If there is none, the reason is kept as the gap.
     pub fn require<T>(&mut self, path: &Path, outcome: Result<T, Missing>) -> Option<T> {
         if let (Err(missing), None) = (&outcome, &self.gap) {
-            self.gap = Some((Source::Kernel(path.into()), missing.clone()));
+            self.gap = Some((Provenance::Kernel(path.into()), missing.clone()));
         }
         outcome.ok()
     }
@@ -203,7 +203,7 @@ impl Readings {
     pub fn push(
         &mut self,
         metric: impl Into<MetricInfo>,
-        source: Source,
+        source: Provenance,
         outcome: Result<Reading, Missing>,
     ) -> &mut Entry {
         let index = self.entries.len();

@@ -10,7 +10,7 @@ use emberwire_schema::{MetricInfo, Value};
 
 use super::merge::{Limits, merge};
 use super::rate::{Formula, NoRate, Rate};
-use super::readings::{Entry, Missing, Reading, Readings, Source};
+use super::readings::{Entry, Missing, Provenance, Reading, Readings};
 use crate::config::providers::ProviderSettings;
 
 /// No working chip is colder or hotter. Broken sensors give values such as -273, 255 or 511 °C.
@@ -53,7 +53,7 @@ pub struct Track {
     /// The last round's entries. Their list only grows, since each change costs a keyframe.
     known: Vec<Entry<f64>>,
     /// By the metric's name and the counters' source.
-    rates: HashMap<(String, Source), Rate>,
+    rates: HashMap<(String, Provenance), Rate>,
 }
 
 impl Track {
@@ -136,7 +136,7 @@ impl Track {
 }
 
 /// For a device that has an estimate of its utilisation, says whether that is what was chosen.
-fn label_estimate(metrics: &[Entry<f64>], estimates: &[Source]) -> Option<Entry<f64>> {
+fn label_estimate(metrics: &[Entry<f64>], estimates: &[Provenance]) -> Option<Entry<f64>> {
     let source = estimates.first()?.clone();
     let name = emberwire_schema::Metric::UTILIZATION.name();
     let chosen = metrics.iter().find(|entry| entry.metric.name == name)?;
@@ -194,7 +194,7 @@ mod tests {
             (Metric::UTILIZATION, 20_000.0, false),
         ] {
             let mut readings = Readings::default();
-            readings.push(metric, Source::Library("test"), Ok(Reading::Number(number)));
+            readings.push(metric, Provenance::Library("test"), Ok(Reading::Number(number)));
             let measured = Track::new("gpu").measure(readings);
             let absent =
                 measured.values().eq([(&metric.into(), Value::Absent(Absence::DriverError))]);
@@ -216,7 +216,7 @@ mod tests {
                 let mut counters = Counters::new(Formula::BusyPercent, vec![count]);
                 counters.read_at = start + Duration::from_secs(seconds);
                 let metric = Metric::custom(name, "%", 3);
-                readings.push(metric, Source::Library("test"), Ok(Reading::Counters(counters)));
+                readings.push(metric, Provenance::Library("test"), Ok(Reading::Counters(counters)));
             }
             let measured = track.measure(readings);
             ["first", "second"].map(|name| measured.get(name))

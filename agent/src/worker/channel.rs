@@ -20,12 +20,12 @@ use super::privileges;
 const MAX_MESSAGE: u32 = 1 << 30;
 
 /// The agent's end.
-pub struct Channel {
+pub struct WorkerChannel {
     socket: UnixStream,
     greeted: bool,
 }
 
-impl Channel {
+impl WorkerChannel {
     /// The agent's end, and the worker's stdin.
     pub fn pair() -> io::Result<(Self, UnixStream)> {
         let (socket, theirs) = UnixStream::pair()?;

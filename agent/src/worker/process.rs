@@ -10,7 +10,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::channel::Channel;
+use super::channel::WorkerChannel;
 use super::failure::Failure;
 use crate::log::say;
 
@@ -21,7 +21,7 @@ const MAX_LINE: u64 = 400;
 
 /// A worker process, which is killed when this is dropped.
 pub struct Process {
-    pub channel: Channel,
+    pub channel: WorkerChannel,
     pub started: Instant,
     child: Child,
     last_line: Receiver<String>,
@@ -33,7 +33,7 @@ impl Process {
         args: &[OsString],
         env: &BTreeMap<OsString, OsString>,
     ) -> io::Result<Self> {
-        let (channel, stdin) = Channel::pair()?;
+        let (channel, stdin) = WorkerChannel::pair()?;
         let (output, output_end) = io::pipe()?;
         let (tell, last_line) = mpsc::sync_channel(1);
         let name = name.to_owned();

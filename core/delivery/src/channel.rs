@@ -9,6 +9,7 @@ use emberwire_core::Millis;
 use emberwire_core::delivery::{Ack, Extensions};
 use emberwire_core::memory::Memory;
 pub(crate) use listing::Scope;
+pub use recovery::Progress;
 
 use crate::context::KnownContext;
 use crate::cursor::Cursor;

@@ -6,7 +6,7 @@ use emberwire_core::Millis;
 use emberwire_core::delivery::{Ack, Extensions};
 use emberwire_core::memory::{List, Memory};
 
-use crate::channel::{Channel, LIVE_AGE, Scope};
+use crate::channel::{Channel, LIVE_AGE, Progress, Scope};
 use crate::cursor::Groups;
 use crate::frame::{FrameKind, FrameMeta, Lane};
 use crate::path::Path;
@@ -41,15 +41,6 @@ impl Options {
     pub const fn new(links: usize, capacity: usize) -> Self {
         Self { links, capacity, release: Release::Any }
     }
-}
-
-/// What an acknowledgement has brought that no earlier one had.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Progress {
-    /// When the latest frame that it newly covers was sent, if that is known. The acknowledgement
-    /// says what the collector had when that frame arrived.
-    pub latest_sent: Option<Millis>,
 }
 
 /// Decides which of a spool's frames each link sends when, and which frames the spool still needs.
@@ -189,11 +180,11 @@ impl<M: Memory> Engine<M> {
         let channel = self.channels.get_mut(link)?;
         let news = channel.handle_ack(path, ack, self.compile_from, self.end, now);
         channel.close_holes(ack, self.end.min(self.floor_limit));
-        let latest_sent = news?;
+        let progress = news?;
         self.raise_floors();
         let channel = self.channels.get_mut(link)?;
         channel.compare_floors(channel.floor.min(self.floor_limit));
-        Some(Progress { latest_sent })
+        Some(progress)
     }
 
     /// Lets time pass on a link, and returns what has to be done there ahead of any lane. Call it

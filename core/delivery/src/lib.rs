@@ -44,7 +44,8 @@ mod path;
 mod request;
 mod stored;
 
-pub use engine::{Engine, Options, Progress, Release};
+pub use channel::Progress;
+pub use engine::{Engine, Options, Release};
 pub use frame::{FrameKind, FrameMeta, Lane};
 pub use path::Path;
 pub use request::{Request, SendRequest, Signal};

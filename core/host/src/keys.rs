@@ -79,11 +79,13 @@ impl Keys {
         if bytes.len() as u64 > MAX_FILE {
             return Err(fail(1, "this is over 8 MiB, and so no key file"));
         }
-        let text = Zeroizing::new(emberwire_schema::text::decode(&bytes));
+        let text = Zeroizing::new(emberwire_schema::text::decode(&bytes).into_owned());
         let mut keys = Self::default();
         let line_end = if text.contains('\n') { '\n' } else { '\r' };
         for (index, line) in text.split(line_end).enumerate() {
-            keys.parse_line(line.trim()).map_err(|problem| fail(index + 1, problem))?;
+            // Files that were joined can have a byte order mark on any line.
+            let line = line.trim_start_matches('\u{feff}').trim();
+            keys.parse_line(line).map_err(|problem| fail(index + 1, problem))?;
         }
         if keys.keys.is_empty() {
             return Err(fail(1, "there is no key in this file; make one with `emberwire keygen`"));

@@ -62,7 +62,7 @@ pub enum Notice {
     },
     /// More than one box sends under one name. Their records are kept apart under numbered names.
     #[error(
-        "more than one box sends as node {node:?}: {cause}. The second box's records are named {:?}, and so on; give each box a name and a spool of its own",
+        "more than one box sends as node {node:?}: {cause}. The second box's records are named {:?}, and so on",
         format!("{node}#2")
     )]
     NameClash {
@@ -189,6 +189,9 @@ impl Notice {
     pub fn with_advice(&self) -> String {
         match self {
             Self::NoKey { .. } => format!("{self}; give a --key-file that has one"),
+            Self::NameClash { .. } => {
+                format!("{self}; give each box a name and a spool of its own")
+            }
             _ => self.to_string(),
         }
     }

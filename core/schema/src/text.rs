@@ -4,7 +4,8 @@ mod decode;
 
 use std::borrow::Cow;
 
-pub use decode::{Reader, decode};
+pub use decode::decode;
+pub(crate) use decode::{AsciiCompatible, ascii_compatible};
 
 /// Whether `c` moves the cursor, starts an escape sequence or reorders the text around it.
 pub fn is_active(c: char) -> bool {

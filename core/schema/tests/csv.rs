@@ -121,6 +121,14 @@ fn every_encoding_gives_the_same_records() {
 }
 
 #[test]
+fn joined_files_keep_their_own_encodings() {
+    let first = b"time,device,a (\xb5s),b (\xb5s)\n2026-06-18T00:00Z,B\xfcro,1,2\n";
+    let second = "\u{feff}\"time\",device,power_w\n2026-06-18T00:01Z,箱,3\n".as_bytes();
+    let records = read([first, second].concat()).unwrap();
+    assert_eq!(Vec::from_iter(records.iter().map(|it| it.body.device())), ["Büro", "箱"]);
+}
+
+#[test]
 fn the_date_order_comes_from_another_row_or_from_the_options() {
     let file = "time,device,power_w\n01/02/2026 10:00,a,1\n13/02/2026 10:00,a,1\n";
     assert_eq!(read(file).unwrap()[0].time.to_string(), "2026-02-01T10:00:00.000Z");

@@ -34,7 +34,7 @@ impl Neighbour {
 
 /// One metric's state within a frame.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Channel {
+pub(crate) struct MetricCoder {
     pub last: Value,
     /// The fraction of a unit, in 16ths, that truncation removed from the last value, as far as
     /// known.
@@ -47,7 +47,7 @@ pub(crate) struct Channel {
     step: Step,
 }
 
-impl Channel {
+impl MetricCoder {
     /// A channel that has seen no value.
     pub const NEW: Self = Self {
         last: Value::UNKNOWN,

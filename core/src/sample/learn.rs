@@ -2,7 +2,7 @@
 //!
 //! Keyframes and frames carry both explicitly, so nothing here is part of the wire format.
 
-use super::channel::{Channel, Neighbour};
+use super::channel::{MetricCoder, Neighbour};
 use super::keyframe::ChannelKey;
 use super::predictor::Predictor;
 use super::size::exponent;
@@ -55,7 +55,7 @@ impl Learner {
     };
 
     /// Turns what was learnt into the channel's part of a keyframe with this base value.
-    pub fn key(&mut self, channel: &Channel, base: Value, stride: u16) -> ChannelKey {
+    pub fn key(&mut self, channel: &MetricCoder, base: Value, stride: u16) -> ChannelKey {
         if self.step.sixteenths().abs_diff(self.candidate.sixteenths()) <= 16 {
             self.step = self.candidate;
         }
@@ -72,7 +72,7 @@ impl Learner {
 
     /// Learns from a value that `channel` has yet to code.
     #[inline]
-    pub fn observe(&mut self, channel: &Channel, neighbour: &mut Neighbour, value: Value) {
+    pub fn observe(&mut self, channel: &MetricCoder, neighbour: &mut Neighbour, value: Value) {
         let moved = value.minus(channel.last).unwrap_or(0);
         let apart = value.minus(neighbour.value).unwrap_or(i32::MAX);
         let misses = [moved, apart, moved - neighbour.moved, moved.wrapping_sub(channel.trend)];

@@ -1,7 +1,7 @@
 //! The layout of a sample frame's payload, and reading one.
 
 use super::MAX_BATCH;
-use super::channel::{Channel, Neighbour};
+use super::channel::{MetricCoder, Neighbour};
 use super::keyframe::{ChannelKey, Keyframe};
 use super::size::code_size;
 use super::step::Step;
@@ -85,11 +85,11 @@ pub(crate) fn read_frame(
     if !wanted(index) {
         return None;
     }
-    let mut channels = heapless::Vec::<Channel, MAX_METRICS>::new();
+    let mut channels = heapless::Vec::<MetricCoder, MAX_METRICS>::new();
     let mut values = [Value::UNKNOWN; MAX_METRICS];
     let values = values.get_mut(..keys.len())?;
     for (key, value) in keys.iter().zip(&mut *values) {
-        let mut channel = Channel::NEW;
+        let mut channel = MetricCoder::NEW;
         channel.reset(key, offset.max(1));
         channel.residual.reset_later(&key.residual);
         channels.push(channel).ok()?;

@@ -6,7 +6,7 @@ use super::transmitter::{REPEAT_FRAMES, Transmitter};
 use crate::coder::encode::{RangeEncoder, RangeState};
 use crate::error::Error;
 use crate::frame::Role;
-use crate::sample::channel::{Channel, Neighbour};
+use crate::sample::channel::{MetricCoder, Neighbour};
 use crate::sample::description::{Describe, check_description, write_description};
 use crate::sample::keyframe::{ChannelKey, Keyframe};
 use crate::sample::learn::Learner;
@@ -51,12 +51,13 @@ pub struct Device<D, const METRICS: usize, const FRAME: usize = 256> {
 struct MetricState {
     /// The metric's part of the current keyframe.
     key: ChannelKey,
-    channel: Channel,
+    channel: MetricCoder,
     learner: Learner,
 }
 
 impl MetricState {
-    const NEW: Self = Self { key: ChannelKey::NEW, channel: Channel::NEW, learner: Learner::NEW };
+    const NEW: Self =
+        Self { key: ChannelKey::NEW, channel: MetricCoder::NEW, learner: Learner::NEW };
 }
 
 /// What the encoder keeps for the device as a whole.

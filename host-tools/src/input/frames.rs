@@ -117,6 +117,8 @@ impl FrameSource {
             (stats.unclosed, "session", "ended without closing"),
         ];
         let counts = counts.into_iter().filter(|(count, ..)| *count > 0);
-        counts.map(|(count, noun, fate)| format!("{} {fate}", units::count(count, noun))).collect()
+        counts
+            .map(|(count, noun, outcome)| format!("{} {outcome}", units::count(count, noun)))
+            .collect()
     }
 }

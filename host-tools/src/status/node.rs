@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::health::Health;
 use super::millis_between;
-use super::session::{Dialect, Session};
+use super::session::{Dialect, SessionStatus};
 
 /// The sessions that are kept apart: the current one, and those whose backlogs come between.
 const MAX_SESSIONS: usize = 4;
@@ -63,7 +63,7 @@ struct SavedAlert {
 pub(crate) struct NodeStatus {
     stale_after: Duration,
     /// The current one comes last.
-    sessions: Vec<Session>,
+    sessions: Vec<SessionStatus>,
     /// It spans sessions, because an agent that is starting has no verdict yet.
     stated: AlertState,
     changes: BTreeMap<Alert, Change>,
@@ -163,7 +163,7 @@ impl NodeStatus {
     pub fn restore(saved: &SavedStatus, stale_after: Duration) -> Self {
         let mut status = Self::new(stale_after);
         let id = saved.session.map(SessionId);
-        let mut session = Session::new(id, UnixMillis(saved.newest), Clock::Synced);
+        let mut session = SessionStatus::new(id, UnixMillis(saved.newest), Clock::Synced);
         session.oldest = UnixMillis(saved.oldest);
         for SavedAlert { name, device, changed, stands } in &saved.alerts {
             let alert = Alert::new(device, name);
@@ -212,14 +212,14 @@ impl NodeStatus {
     }
 
     /// Takes the session `id` out of the list, or else starts it with `record`.
-    fn take_session(&mut self, record: &Record, id: Option<SessionId>) -> Session {
+    fn take_session(&mut self, record: &Record, id: Option<SessionId>) -> SessionStatus {
         if let Some(place) = self.sessions.iter().position(|session| session.id == id) {
             return self.sessions.remove(place);
         }
         if self.sessions.len() == MAX_SESSIONS {
             self.sessions.remove(0);
         }
-        Session::new(id, record.time, record.clock)
+        SessionStatus::new(id, record.time, record.clock)
     }
 
     /// Moves all that is known to the time of `record`, so that later records count as later.

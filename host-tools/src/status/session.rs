@@ -22,7 +22,7 @@ pub(super) enum Dialect {
 }
 
 #[derive(Debug)]
-pub(super) struct Session {
+pub(super) struct SessionStatus {
     /// `None` for records that came in no frame, such as the rows of a CSV.
     pub id: Option<SessionId>,
     pub oldest: UnixMillis,
@@ -35,7 +35,7 @@ pub(super) struct Session {
     pub inferred: Inferred,
 }
 
-impl Session {
+impl SessionStatus {
     pub fn new(id: Option<SessionId>, time: UnixMillis, clock: Clock) -> Self {
         Self {
             id,

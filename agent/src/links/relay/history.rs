@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use emberwire_schema::pb::v1::{Loss, loss::Cause};
 use serde::{Deserialize, Serialize};
 
-use super::session::{Session, SessionKey, loss};
+use super::session::{RelayedSession, SessionKey, loss};
 
 /// The first byte of a checkpoint.
 const VERSION: u8 = 1;
@@ -21,7 +21,7 @@ pub struct History {
     /// missing, and are subtracted from those so that they count once.
     pub reported_by_sender: u64,
     /// The session that was heard longest ago comes first.
-    pub sessions: Vec<Session>,
+    pub sessions: Vec<RelayedSession>,
     /// The losses that were found, and are yet to be passed on.
     #[serde(skip)]
     pub losses: Vec<Loss>,
@@ -34,7 +34,7 @@ impl History {
         let mut history = history.with_context(|| {
             format!("its checkpoint has version {version}, and this agent reads version {VERSION}")
         })?;
-        history.sessions.iter_mut().for_each(Session::resume);
+        history.sessions.iter_mut().for_each(RelayedSession::resume);
         Ok(history)
     }
 
@@ -42,19 +42,19 @@ impl History {
         postcard::to_extend(self, vec![VERSION]).expect("postcard takes all of these types")
     }
 
-    pub fn session(&self, key: SessionKey) -> Option<&Session> {
+    pub fn session(&self, key: SessionKey) -> Option<&RelayedSession> {
         self.sessions.iter().rfind(|session| session.key == key)
     }
 
-    pub fn session_mut(&mut self, key: SessionKey) -> Option<&mut Session> {
+    pub fn session_mut(&mut self, key: SessionKey) -> Option<&mut RelayedSession> {
         self.sessions.iter_mut().rfind(|session| session.key == key)
     }
 
     /// Notes that a session was heard, and adds it if it is new.
-    pub fn hear(&mut self, key: SessionKey) -> &mut Session {
+    pub fn hear(&mut self, key: SessionKey) -> &mut RelayedSession {
         match self.sessions.iter().rposition(|session| session.key == key) {
             Some(at) => self.sessions[at..].rotate_left(1),
-            None => self.sessions.push(Session::new(key)),
+            None => self.sessions.push(RelayedSession::new(key)),
         }
         if self.sessions.len() > MAX_SESSIONS
             && let Some(oldest) = self.sessions.iter().position(|it| it.context.is_none())

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use emberwire_core::receive::{Fate, Options, Trust};
+use emberwire_core::receive::{FrameOutcome, Options, Trust};
 use emberwire_core::{Decoder, Form, Role, Scan, peek_catalog, peek_form};
 use emberwire_host::udp::Remote;
 use emberwire_host::{
@@ -144,11 +144,11 @@ impl Intake {
             admitted: Vec::new(),
             is_decoding: false,
         };
-        let fate = self.receivers[place].handle_frame_with(frame, now, &mut admission);
+        let verdict = self.receivers[place].handle_frame_with(frame, now, &mut admission);
         let admitted = admission.admitted;
         self.pass_on(place, None);
         admitted.iter().for_each(|frame| self.follow_up(frame, now));
-        fate == Fate::Verified
+        verdict == FrameOutcome::Verified
     }
 
     /// Lets time pass on a link, so that losses are reported when it is silent.
@@ -249,7 +249,8 @@ impl Intake {
             let Some(context) = &session.context else { continue };
             if let Some(catalog) = &context.catalog {
                 let now = Now { wall: UnixMillis(catalog.arrived), ..self.shared_now };
-                if receiver.handle_frame_with(&catalog.bytes, now, &mut SavedOnly) == Fate::Verified
+                if receiver.handle_frame_with(&catalog.bytes, now, &mut SavedOnly)
+                    == FrameOutcome::Verified
                 {
                     for frame in context.frames() {
                         receiver.handle_frame_with(frame, now, &mut SavedOnly);

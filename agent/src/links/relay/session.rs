@@ -67,7 +67,7 @@ impl SessionKey {
 
 /// The order of the fields is part of the checkpoint's format.
 #[derive(Serialize, Deserialize)]
-pub struct Session {
+pub struct RelayedSession {
     pub key: SessionKey,
     /// The counters of the frames that were taken, or that the sender has given up.
     #[serde(serialize_with = "save_ledger", deserialize_with = "load_ledger")]
@@ -117,7 +117,7 @@ pub fn loss(cause: Cause, records: u64, detail: &str) -> Loss {
     Loss { cause: cause.into(), records, since: None, detail: detail.into() }
 }
 
-impl Session {
+impl RelayedSession {
     pub fn new(key: SessionKey) -> Self {
         Self {
             key,

@@ -12,7 +12,7 @@ use super::outage::Outage;
 use super::protocol::{Answer, Call, Listing, Mode, Task};
 use super::report::{Circumstances, Identity, Report};
 use super::server::INTEL;
-use super::session::Session;
+use super::session::WorkerSession;
 use super::snapshot::{Loaded, Snapshot};
 use crate::log::say;
 use crate::outbox::Outbox;
@@ -25,7 +25,7 @@ const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(
 
 /// Level Zero, behind a worker. Use it from one thread.
 pub struct Driver {
-    session: Session,
+    session: WorkerSession,
     sysfs: Sysfs,
     /// What sysfs showed when the worker started.
     cards: Vec<Card>,
@@ -43,8 +43,9 @@ pub struct Driver {
 /// longer tells, and a sleeping one must not be asked.
 #[derive(Clone, Default)]
 struct Slot {
-    /// It is `Some(None)` for a device whose driver does not tell addresses, such as an NPU's.
-    address: Option<Option<Bdf>>,
+    address: Option<Bdf>,
+    /// Its driver does not tell addresses, as an NPU's does not.
+    hides_address: bool,
     properties: Option<Properties>,
 }
 
@@ -52,7 +53,7 @@ impl Driver {
     /// Nothing starts before the first [`read`](Self::read). Crashes are reported to `outbox`.
     pub fn new(mode: Mode, sysfs: Sysfs, outbox: Option<Outbox>) -> Self {
         Self {
-            session: Session::new(mode, outbox),
+            session: WorkerSession::new(mode, outbox),
             sysfs,
             cards: Vec::new(),
             listing: Listing::default(),
@@ -218,16 +219,19 @@ impl Driver {
             outcomes.map(|mut outcomes| outcomes.pop())
         };
         let slot = &mut self.slots[position];
-        if slot.address.is_none() {
+        if slot.address.is_none() && !slot.hides_address {
             match ask(Call::Address)? {
-                Some(Ok(Answer::Address(address))) => slot.address = Some(Some(address)),
-                Some(Err(why)) if why.code == Code::UNSUPPORTED => slot.address = Some(None),
+                Some(Ok(Answer::Address(address))) => slot.address = Some(address),
+                Some(Err(why)) if why.code == Code::UNSUPPORTED => slot.hides_address = true,
                 _ => {
-                    say!("Level Zero's device {position} is left out: it does not tell its address")
+                    say!(
+                        "Level Zero's device {position} is left out: it does not tell its address"
+                    );
+                    return Ok(None);
                 }
             }
         }
-        let Some(address) = slot.address else { return Ok(None) };
+        let address = slot.address;
         if slot.properties.is_none()
             && !address.is_some_and(|address| left_alone.contains(&address))
             && let Some(Ok(Answer::Properties(properties))) = ask(Call::Properties)?

@@ -8,9 +8,9 @@ use emberwire_schema::{Metric, pb};
 use super::protocol::{Answer, Call};
 use super::session::{NoAnswer, Outcome};
 use crate::providers::rate::{Count, Counters, Formula};
-use crate::providers::readings::{Missing, Reading, Readings, Source};
+use crate::providers::readings::{Missing, Provenance, Reading, Readings};
 
-const SOURCE: Source = Source::Library("Level Zero");
+const SOURCE: Provenance = Provenance::Library("Level Zero");
 
 /// Which device a report is about.
 #[derive(Clone, Debug)]

@@ -27,12 +27,12 @@ impl From<Code> for NoAnswer {
 pub type Outcome = Result<Answer, NoAnswer>;
 
 /// The worker, and what is known of its failures. Use it from one thread.
-pub struct Session {
+pub struct WorkerSession {
     connection: Connection,
     isolation: Isolation<Connection>,
 }
 
-impl Session {
+impl WorkerSession {
     /// Nothing starts before the first [`list`](Self::list). Failures are reported to `outbox`.
     pub fn new(mode: Mode, outbox: Option<Outbox>) -> Self {
         let worker = Worker::new("level-zero", ["level-zero-worker"]);

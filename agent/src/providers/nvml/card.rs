@@ -9,10 +9,10 @@ use emberwire_schema::{Absence, Metric};
 use nvml_wrapper_sys::bindings as sys;
 
 use super::protocol::{Answer, Call, Code};
-use crate::providers::readings::{Missing, Reading, Readings, Source};
+use crate::providers::readings::{Missing, Provenance, Reading, Readings};
 use crate::providers::sysfs::BOARD_GPU;
 
-pub const SOURCE: Source = Source::Library("NVML");
+pub const SOURCE: Provenance = Provenance::Library("NVML");
 /// One of these is in the name of a Jetson's GPU.
 const INTEGRATED: [&str; 5] = ["Orin", "Thor", "Xavier", "Tegra", "nvgpu"];
 

@@ -13,7 +13,7 @@ use crate::outbox::Outbox;
 use crate::providers::alerts::Judge;
 use crate::providers::merge::Limits;
 use crate::providers::pool::Observation;
-use crate::providers::readings::{Entry, Reading, Readings, Source, Verdict};
+use crate::providers::readings::{Entry, Provenance, Reading, Readings, Verdict};
 use crate::providers::samples::Layouts;
 use crate::providers::standing::{self, Change};
 use crate::providers::track::{Measurements, Track};
@@ -31,7 +31,7 @@ pub struct KnownDevice {
     present: bool,
     instance: Option<u64>,
     /// When each source last failed.
-    failures: HashMap<Source, Instant>,
+    failures: HashMap<Provenance, Instant>,
     /// The metrics about whose permissions the operator has been told.
     explained: BTreeSet<String>,
 }
@@ -79,7 +79,7 @@ impl KnownDevice {
             _ => Vec::new(),
         };
         if !is_present {
-            readings.push(Metric::SOC_OK, Source::Library("agent"), Ok(Reading::flag(false)));
+            readings.push(Metric::SOC_OK, Provenance::Library("agent"), Ok(Reading::flag(false)));
         }
 
         let mut verdicts = std::mem::take(&mut readings.verdicts);

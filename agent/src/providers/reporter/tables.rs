@@ -12,7 +12,7 @@ use emberwire_schema::{Absence, Body};
 use crate::config::selection::Selection;
 use crate::log::say;
 use crate::outbox::Outbox;
-use crate::providers::readings::{Missing, Source, TableReading};
+use crate::providers::readings::{Missing, Provenance, TableReading};
 
 /// After this many slow intervals a table is repeated, for a reader that has missed it.
 const REPEAT_AFTER: u32 = 90;
@@ -127,7 +127,7 @@ impl Tables {
     }
 }
 
-fn name_gap(kind: TableKind, source: &Source, missing: &Missing, outbox: &Outbox) {
+fn name_gap(kind: TableKind, source: &Provenance, missing: &Missing, outbox: &Outbox) {
     let name = kind.name();
     match missing.absence {
         Absence::NoPermission => {

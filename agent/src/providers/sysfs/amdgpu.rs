@@ -18,7 +18,7 @@ use super::sensors::duty;
 use super::sleep::{Power, Sleepers};
 use crate::providers::pace::Paced;
 use crate::providers::provider::{Device, Provider};
-use crate::providers::readings::{Missing, Reading, Readings, Source};
+use crate::providers::readings::{Missing, Provenance, Reading, Readings};
 use crate::providers::{Environment, files};
 
 /// Beside a die that is warmer than this, memory that reads exactly 0 °C has no sensor.
@@ -77,7 +77,7 @@ impl Provider for Amdgpu {
             blame_reset(&mut readings);
         }
         if power == Power::Failed || gpu.card.is_wedged(sysfs) {
-            let source = Source::Kernel(gpu.card.device.clone());
+            let source = Provenance::Kernel(gpu.card.device.clone());
             readings.push(Metric::SOC_OK, source, Ok(Reading::flag(false)));
         }
         self.sleepers.fill(&device.address, &gpu.card.device, power, &mut readings);
@@ -125,7 +125,7 @@ impl Gpu {
         if load.is_some_and(|load| matches!(load.outcome, Ok(Reading::Number(100.0))))
             && power_share.is_some_and(|share| share < BUSY_POWER_SHARE)
         {
-            readings.push(UTILIZATION_ESTIMATED, Source::Kernel(path), Ok(Reading::flag(true)));
+            readings.push(UTILIZATION_ESTIMATED, Provenance::Kernel(path), Ok(Reading::flag(true)));
         }
         self.fill_memory_clock(sysfs, readings);
         let mebibytes = |bytes| Reading::mebibytes(bytes as u64);
@@ -150,7 +150,7 @@ impl Gpu {
             digits.parse().map(Reading::whole).map_err(|_| Missing::garbled())
         };
         if let Some(levels) = sysfs.files.text(&path) {
-            readings.push(MEMORY_FREQUENCY, Source::Kernel(path), levels.and_then(megahertz));
+            readings.push(MEMORY_FREQUENCY, Provenance::Kernel(path), levels.and_then(megahertz));
         }
     }
 
@@ -227,7 +227,7 @@ fn fill_power(sysfs: &Sysfs, folder: &Path, readings: &mut Readings) -> Option<f
     for path in ["power1_average", "power1_input"].map(|file| folder.join(file)) {
         let Some(microwatts) = sysfs.files.number(&path) else { continue };
         let outcome = microwatts.and_then(|micros| Reading::milliwatts(micros / 1000, cap));
-        let entry = readings.push(Metric::POWER, Source::Kernel(path), outcome);
+        let entry = readings.push(Metric::POWER, Provenance::Kernel(path), outcome);
         if let Ok(Reading::Number(watts)) = entry.outcome {
             return Some(watts / cap?);
         }
@@ -247,7 +247,7 @@ mod tests {
         let mut readings = Readings::default();
         for errno in [Errno::PERM, Errno::ACCESS] {
             let outcome = Err(files::explain(&errno.into()));
-            readings.push(Metric::TEMPERATURE_GPU, Source::Library("test"), outcome);
+            readings.push(Metric::TEMPERATURE_GPU, Provenance::Library("test"), outcome);
         }
         blame_reset(&mut readings);
         let absences: Vec<_> = readings.entries.iter().filter_map(|it| it.absence()).collect();

@@ -10,7 +10,7 @@ use super::Sysfs;
 use super::chip::Chip;
 use crate::providers::pace::Paced;
 use crate::providers::provider::{Device, Provider};
-use crate::providers::readings::{Missing, Reading, Readings, Source};
+use crate::providers::readings::{Missing, Provenance, Reading, Readings};
 use crate::providers::{Environment, host};
 
 /// Where a Raspberry Pi's firmware tells its state, from the root of sysfs.
@@ -104,8 +104,8 @@ pub(super) fn fill_cooling(sysfs: &Sysfs, folder: &Path, readings: &mut Readings
 pub(super) fn push_reasons(path: &Path, reasons: Result<u32, Missing>, readings: &mut Readings) {
     let is_low = reasons.clone().map(|reasons| Reading::flag(reasons & throttle::VOLTAGE != 0));
     let reasons = reasons.map(|reasons| Reading::whole(reasons.into()));
-    readings.push(Metric::THROTTLE_REASONS, Source::Kernel(path.into()), reasons);
-    readings.push(UNDERVOLTAGE, Source::Kernel(path.into()), is_low);
+    readings.push(Metric::THROTTLE_REASONS, Provenance::Kernel(path.into()), reasons);
+    readings.push(UNDERVOLTAGE, Provenance::Kernel(path.into()), is_low);
 }
 
 /// The firmware slows the clock for only two causes, so one that is not the voltage is heat.
@@ -134,7 +134,7 @@ fn read_cpu_clock(sysfs: &Sysfs) -> Readings {
     let fastest = policies.iter().filter_map(kilohertz).max_by_key(|(it, _)| it.clone().ok());
     let mut readings = Readings::default();
     if let Some((clock, path)) = fastest {
-        readings.push(Metric::FREQUENCY, Source::Kernel(path), clock.map(Reading::thousandths));
+        readings.push(Metric::FREQUENCY, Provenance::Kernel(path), clock.map(Reading::thousandths));
     }
     readings
 }

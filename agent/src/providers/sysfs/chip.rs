@@ -6,7 +6,7 @@ use emberwire_schema::MetricInfo;
 
 use super::Sysfs;
 use crate::providers::files::{self, name_of};
-use crate::providers::readings::{Entry, Missing, Reading, Readings, Source};
+use crate::providers::readings::{Entry, Missing, Provenance, Reading, Readings};
 
 #[derive(Clone)]
 pub struct Chip {
@@ -65,7 +65,7 @@ impl Temperature {
 
     pub fn push_as(self, metric: impl Into<MetricInfo>, readings: &mut Readings) -> &mut Entry {
         let outcome = self.celsius.map(Reading::Number);
-        let entry = readings.push(metric, Source::Kernel(self.path), outcome);
+        let entry = readings.push(metric, Provenance::Kernel(self.path), outcome);
         entry.limit = self.limit;
         entry
     }

@@ -8,7 +8,7 @@ use emberwire_schema::Metric;
 use super::Sysfs;
 use super::card::Card;
 use crate::providers::rate::{Count, Counters, Formula};
-use crate::providers::readings::{Missing, Reading, Readings, Source};
+use crate::providers::readings::{Missing, Provenance, Reading, Readings};
 
 /// How the names of the throttle files end, and the Sysman flag that each one matches.
 const THROTTLE_FILES: [(&str, u32); 8] = [
@@ -40,7 +40,7 @@ const RESIDENCY: [&[&str]; 3] = [
 pub fn fill(sysfs: &Sysfs, card: &Card, readings: &mut Readings) -> bool {
     let read = |file: &str| {
         let path = card.folder.join(file);
-        Some((sysfs.files.number(&path)?, Source::Kernel(path)))
+        Some((sysfs.files.number(&path)?, Provenance::Kernel(path)))
     };
     let mut mhz = None;
     if let Some((number, source)) = FREQUENCY.into_iter().find_map(read) {
@@ -74,7 +74,7 @@ fn fill_awake_share(sysfs: &Sysfs, card: &Card, is_stopped: bool, readings: &mut
     });
     readings.push(
         Metric::UTILIZATION,
-        Source::Kernel(first.clone()),
+        Provenance::Kernel(first.clone()),
         counters.map(Reading::Counters),
     );
 }

@@ -14,7 +14,7 @@ use super::{BOARD_GPU, Sysfs};
 use crate::providers::files::name_of;
 use crate::providers::pace::Paced;
 use crate::providers::provider::{Device, Provider};
-use crate::providers::readings::{Missing, Reading, Readings, Source};
+use crate::providers::readings::{Missing, Provenance, Reading, Readings};
 use crate::providers::{Environment, host};
 
 /// What device trees call a GPU. Jetsons before JetPack 6 use the name of its chip.
@@ -128,7 +128,7 @@ fn fill_gpu_load(sysfs: &Sysfs, folder: &Path, readings: &mut Readings) {
     if let Some(text) = sysfs.files.text(&path) {
         let percent = |text: String| text.split_once('@')?.0.parse().ok().map(Reading::whole);
         let outcome = text.and_then(|text| percent(text).ok_or_else(Missing::garbled));
-        readings.push(Metric::UTILIZATION, Source::Kernel(path), outcome);
+        readings.push(Metric::UTILIZATION, Provenance::Kernel(path), outcome);
     }
 }
 
@@ -143,5 +143,5 @@ fn fill_npu_load(sysfs: &Sysfs, readings: &mut Readings) {
     };
     let remedy = "mount debugfs at /sys/kernel/debug, on a kernel with the rknpu driver";
     let text = sysfs.files.text(&path).unwrap_or(Err(Missing { remedy, ..Missing::unsupported() }));
-    readings.push(Metric::UTILIZATION, Source::Kernel(path), text.and_then(busiest));
+    readings.push(Metric::UTILIZATION, Provenance::Kernel(path), text.and_then(busiest));
 }

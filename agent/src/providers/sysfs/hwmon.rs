@@ -10,7 +10,7 @@ use super::card::Card;
 use super::chip::Temperature;
 use crate::providers::files;
 use crate::providers::rate::{Counters, Formula};
-use crate::providers::readings::{Reading, Readings, Source};
+use crate::providers::readings::{Provenance, Reading, Readings};
 
 /// The numbers of a driver's temperature channels.
 struct Channels {
@@ -71,12 +71,12 @@ fn fill_power(sysfs: &Sysfs, folder: &Path, readings: &mut Readings) {
             must_advance: true,
             ..Counters::new(Formula::watts(limit), vec![energy])
         });
-        readings.push(Metric::POWER, Source::Kernel(path), counters.map(Reading::Counters));
+        readings.push(Metric::POWER, Provenance::Kernel(path), counters.map(Reading::Counters));
     }
     for path in ["power1_max", "power1_cap", "power2_max"].map(|file| folder.join(file)) {
         if let Some(microwatts) = sysfs.constant_number(&path).filter(|&cap| cap > 0.0) {
             let watts = Reading::thousandths(microwatts as i64 / 1000);
-            readings.push(POWER_CAP, Source::Kernel(path), Ok(watts));
+            readings.push(POWER_CAP, Provenance::Kernel(path), Ok(watts));
         }
     }
 }

@@ -8,7 +8,7 @@ use super::{Sysfs, clocks, hwmon, link, thermal};
 use crate::providers::Environment;
 use crate::providers::provider::{Device, Provider};
 use crate::providers::rate::{Counters, Formula};
-use crate::providers::readings::{Reading, Readings, Source};
+use crate::providers::readings::{Provenance, Reading, Readings};
 
 /// No integrated GPU is limited to more watts than this.
 const INTEGRATED_LIMIT: f64 = 65.0;
@@ -59,7 +59,7 @@ impl Card {
         let power = self.power(sysfs);
         // sysfs can tell of a fault, but not that there is none.
         if power == Power::Failed || self.is_wedged(sysfs) {
-            let source = Source::Kernel(self.device.clone());
+            let source = Provenance::Kernel(self.device.clone());
             readings.push(Metric::SOC_OK, source, Ok(Reading::flag(false)));
         }
         if power.forbids_reading() {
@@ -85,7 +85,7 @@ impl Card {
             let counters = busy.map(|busy| Counters::new(Formula::BusyPercent, vec![busy]));
             readings.push(
                 Metric::UTILIZATION,
-                Source::Kernel(path),
+                Provenance::Kernel(path),
                 counters.map(Reading::Counters),
             );
         }
@@ -94,7 +94,7 @@ impl Card {
         let path = self.device.join("npu_memory_utilization");
         if let Some(bytes) = sysfs.files.number(&path) {
             let used = bytes.map(|bytes| Reading::mebibytes(bytes as u64));
-            readings.push(Metric::MEMORY_USED, Source::Kernel(path), used);
+            readings.push(Metric::MEMORY_USED, Provenance::Kernel(path), used);
         }
     }
 }
@@ -114,5 +114,5 @@ fn fill_uncore_power(sysfs: &Sysfs, is_running: bool, readings: &mut Readings) {
         must_advance: is_running,
         ..Counters::new(Formula::watts(Some(INTEGRATED_LIMIT)), vec![energy])
     });
-    readings.push(Metric::POWER, Source::Kernel(path), counters.map(Reading::Counters));
+    readings.push(Metric::POWER, Provenance::Kernel(path), counters.map(Reading::Counters));
 }

@@ -17,7 +17,7 @@ use super::{BOARD_GPU, Sysfs, metric_part};
 use crate::providers::gpu_users::{GpuUser, GpuUsers};
 use crate::providers::pace::Paced;
 use crate::providers::provider::{Device, Provider};
-use crate::providers::readings::{Missing, Reading, Readings, Source};
+use crate::providers::readings::{Missing, Provenance, Reading, Readings};
 use crate::providers::{Environment, files, host};
 
 /// The rails that add up to a module's power: of Xavier NX, Orin NX and Orin Nano, of Thor, of the
@@ -206,7 +206,7 @@ fn fill_sum(
         Ok(sum.saturating_add(rail.milliwatts(sysfs)?))
     });
     let outcome = sum.and_then(|milliwatts| Reading::milliwatts(milliwatts, None));
-    readings.push(metric, Source::Kernel(named.factors[0].clone()), outcome);
+    readings.push(metric, Provenance::Kernel(named.factors[0].clone()), outcome);
 }
 
 /// Adds the counts of the supply's events, and returns them. The hardware lowers all clocks for a
@@ -223,7 +223,7 @@ fn fill_events(
     let high = [average, instant].into_iter().flatten().reduce(add);
     let [low, high] = [low, high].map(|count| count.unwrap_or(Err(Missing::unsupported())));
     for (metric, count) in [(UNDERVOLTAGE_EVENTS, &low), (OVERCURRENT_EVENTS, &high)] {
-        readings.push(metric, Source::Kernel(folder.into()), count.clone().map(Reading::whole));
+        readings.push(metric, Provenance::Kernel(folder.into()), count.clone().map(Reading::whole));
     }
     let counts = low.and_then(|low| Ok([low, high?]));
     let reasons = counts.clone().and_then(|now| {

@@ -7,7 +7,7 @@ use emberwire_schema::Metric;
 
 use super::Sysfs;
 use super::card::Card;
-use crate::providers::readings::{Missing, Reading, Readings, Source};
+use crate::providers::readings::{Missing, Provenance, Reading, Readings};
 
 /// How sysfs begins the speed of each generation, from the first.
 const SPEEDS: [&str; 6] = ["2.5", "5", "8", "16", "32", "64"];
@@ -35,7 +35,11 @@ impl Link {
         for (metric, number) in
             [(Metric::PCIE_GENERATION, self.generation), (Metric::PCIE_WIDTH, self.width)]
         {
-            readings.push(metric, Source::Kernel(port.into()), Ok(Reading::whole(number.into())));
+            readings.push(
+                metric,
+                Provenance::Kernel(port.into()),
+                Ok(Reading::whole(number.into())),
+            );
         }
     }
 }
@@ -45,7 +49,7 @@ pub fn fill(sysfs: &Sysfs, card: &Card, readings: &mut Readings) {
     // xe says so when a card has fallen back from PCIe 5 because that was unstable.
     let path = card.device.join("auto_link_downgrade_status");
     if sysfs.files.number(&path) == Some(Ok(1)) {
-        readings.push(Metric::BUS_OK, Source::Kernel(path), Ok(Reading::flag(false)));
+        readings.push(Metric::BUS_OK, Provenance::Kernel(path), Ok(Reading::flag(false)));
     }
 
     let Some(port) = slot_port(sysfs, &card.device) else { return };
@@ -63,7 +67,7 @@ pub fn fill(sysfs: &Sysfs, card: &Card, readings: &mut Readings) {
         (Metric::BUS_OK, is_healthy.map(u32::from)),
     ] {
         let outcome = outcome.map(|number| Reading::Number(number.into()));
-        readings.push(metric, Source::Kernel(port.to_owned()), outcome);
+        readings.push(metric, Provenance::Kernel(port.to_owned()), outcome);
     }
 }
 

@@ -12,7 +12,7 @@ use super::{Sysfs, metric_part, thermal};
 use crate::providers::files::link_name;
 use crate::providers::pace::Paced;
 use crate::providers::provider::{Device, Provider};
-use crate::providers::readings::{Reading, Readings, Source};
+use crate::providers::readings::{Provenance, Reading, Readings};
 use crate::providers::{Environment, host};
 
 /// The chips of the GPUs that have providers of their own, and that of hard disks, which a read
@@ -175,7 +175,7 @@ fn fill_fans(
     // The fastest of several would hide one that has stopped.
     if turning.len() > 1 {
         for (metric, path, outcome) in turning {
-            readings.push(metric, Source::Kernel(path), outcome);
+            readings.push(metric, Provenance::Kernel(path), outcome);
         }
     }
     for path in &layout.duties {

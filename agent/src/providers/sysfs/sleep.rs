@@ -15,7 +15,7 @@ use emberwire_schema::Metric;
 use emberwire_schema::descriptor::{ASLEEP, UTILIZATION_ESTIMATED};
 
 use super::Sysfs;
-use crate::providers::readings::{Reading, Readings, Source};
+use crate::providers::readings::{Provenance, Reading, Readings};
 use crate::providers::track::Measurements;
 
 /// How long a device must have been idle before its first rest, and before later ones.
@@ -62,7 +62,7 @@ impl Sleepers {
             self.0.push(address.into());
         }
         if is_asleep || has_slept {
-            readings.push(ASLEEP, Source::Kernel(device.into()), Ok(Reading::flag(is_asleep)));
+            readings.push(ASLEEP, Provenance::Kernel(device.into()), Ok(Reading::flag(is_asleep)));
         }
         readings.left_alone |= power.forbids_reading();
     }

@@ -7,7 +7,7 @@ use emberwire_schema::{Metric, MetricInfo};
 
 use super::{BOARD_GPU, Sysfs, metric_part};
 use crate::providers::provider::{Device, Provider};
-use crate::providers::readings::{Missing, Reading, Readings, Source};
+use crate::providers::readings::{Missing, Provenance, Reading, Readings};
 use crate::providers::{Environment, host};
 
 /// What a Jetson shows for a sensor whose block is powered down, in m°C.
@@ -92,7 +92,8 @@ fn fill<'a>(sysfs: &Sysfs, zones: impl Iterator<Item = &'a Zone>, readings: &mut
     });
     for (zone, millis) in read {
         let celsius = millis.map(|millis| Reading::Number(millis as f64 / 1000.0));
-        let entry = readings.push(zone.metric(), Source::Kernel(zone.folder.join("temp")), celsius);
+        let entry =
+            readings.push(zone.metric(), Provenance::Kernel(zone.folder.join("temp")), celsius);
         entry.limit = zone.limit(sysfs);
         entry.essential = PROCESSORS.iter().any(|processor| zone.name.contains(processor));
     }

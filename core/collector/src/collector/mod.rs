@@ -40,7 +40,7 @@ use std::io;
 use admission::FrameSource;
 use answer::Answer;
 use emberwire_core::Millis;
-use emberwire_core::receive::Fate;
+use emberwire_core::receive::FrameOutcome;
 use emberwire_host::{Disk, Error, Item, Keys, Notice, Now, ReadEvent};
 pub use options::{Counts, Options};
 use pipeline::Pipeline;
@@ -131,9 +131,9 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
 
     /// Takes one frame. `peer` is where it came from, or `None` on a one-way link. `now` is
     /// when it arrived, which may be earlier than the times of other calls.
-    pub fn handle_frame(&mut self, peer: Option<P>, frame: &[u8], now: Now) -> Fate {
+    pub fn handle_frame(&mut self, peer: Option<P>, frame: &[u8], now: Now) -> FrameOutcome {
         let batch = &mut self.writer.batch;
-        let (fate, outcome) = self.pipeline.take(frame, &FrameSource::Link(peer), now, batch);
+        let (verdict, outcome) = self.pipeline.take(frame, &FrameSource::Link(peer), now, batch);
         self.latest = self.latest.max(now.elapsed);
         if batch.bytes.len() >= MAX_BATCH || batch.new_bytes >= self.options.segment_bytes {
             self.commit(now);
@@ -146,7 +146,7 @@ impl<D: Disk, P: Clone + PartialEq> Collector<D, P> {
             self.notify(Notice::TooManySessions);
         }
         self.take_receiver_events();
-        fate
+        verdict
     }
 
     /// Whether a frame would pass its check now: the answer to a

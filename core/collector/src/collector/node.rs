@@ -9,7 +9,7 @@ use super::generation::Generation;
 use super::ledger;
 use super::route::{NewestFrame, Route};
 use super::schedule::{RouteId, Schedule};
-use super::session::{Session, SessionKey};
+use super::session::{SessionKey, StoredSession};
 
 /// Most session ledgers under one name, and most generations.
 pub(super) const MAX_LEDGERS: usize = 4096;
@@ -44,7 +44,7 @@ pub(super) struct Node<P> {
     pub name: Arc<str>,
     pub heard: Millis,
     /// Sorted by key.
-    pub sessions: Vec<Session>,
+    pub sessions: Vec<StoredSession>,
     /// Sorted by id.
     pub generations: Vec<Generation>,
     /// Sorted by id.
@@ -64,11 +64,11 @@ impl<P: Clone + PartialEq> Node<P> {
         Self { name, heard, sessions: Vec::new(), generations: Vec::new(), routes: Vec::new() }
     }
 
-    pub fn session(&self, key: SessionKey) -> Option<&Session> {
+    pub fn session(&self, key: SessionKey) -> Option<&StoredSession> {
         self.sessions.get(self.find_session(key).ok()?)
     }
 
-    pub fn session_mut(&mut self, key: SessionKey) -> Option<&mut Session> {
+    pub fn session_mut(&mut self, key: SessionKey) -> Option<&mut StoredSession> {
         let at = self.find_session(key).ok()?;
         self.sessions.get_mut(at)
     }
@@ -105,7 +105,7 @@ impl<P: Clone + PartialEq> Node<P> {
     }
 
     /// The sessions that a decoder knows.
-    pub fn open_sessions(&self) -> impl Iterator<Item = &Session> {
+    pub fn open_sessions(&self) -> impl Iterator<Item = &StoredSession> {
         self.sessions.iter().filter(|session| session.is_open())
     }
 
@@ -132,7 +132,7 @@ impl<P: Clone + PartialEq> Node<P> {
             insert(&mut self.generations, at, Generation::new(id, now));
         }
         let same_boot =
-            |it: &Session| (it.key.generation, it.key.boot) == (key.generation, key.boot);
+            |it: &StoredSession| (it.key.generation, it.key.boot) == (key.generation, key.boot);
         let ledger = match self.generation(key).zip(key.spool()) {
             Some((generation, spool)) if !self.sessions.iter().any(same_boot) => {
                 generation.seed(spool)
@@ -140,7 +140,7 @@ impl<P: Clone + PartialEq> Node<P> {
             _ => Ledger::new(),
         };
         let at = self.sessions.partition_point(|session| session.key < key);
-        insert(&mut self.sessions, at, Session::new(key, ledger, now));
+        insert(&mut self.sessions, at, StoredSession::new(key, ledger, now));
     }
 
     /// Enters a frame in its session's ledger, and if it is new there, in the merged ledger.

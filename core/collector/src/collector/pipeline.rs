@@ -1,6 +1,6 @@
 //! Running frames from links, segments and saved context through the receiver and the tables.
 
-use emberwire_core::receive::Fate;
+use emberwire_core::receive::FrameOutcome;
 use emberwire_host::{Disk, Error, Keys, NoteReader, Now, Receiver, ReceiverOptions};
 
 use super::admission::{Admission, FrameSource, Outcome};
@@ -47,15 +47,15 @@ impl<P: Clone + PartialEq> Pipeline<P> {
         source: &FrameSource<P>,
         now: Now,
         batch: &mut Batch,
-    ) -> (Fate, Outcome) {
+    ) -> (FrameOutcome, Outcome) {
         let (receiver, mut admission) = self.split(source, now, batch);
         // What a session sent before this receiver met it may well be in the store.
         receiver.set_joining(true);
-        let fate = receiver.handle_frame_with(frame, now, &mut admission);
+        let verdict = receiver.handle_frame_with(frame, now, &mut admission);
         let outcome = admission.outcome;
         outcome.new_keyframes.iter().for_each(|name| self.drop_stale_keyframes(name));
         outcome.opened.iter().for_each(|name| self.limit_sessions(name, now));
-        (fate, outcome)
+        (verdict, outcome)
     }
 
     /// Enters a segment's frames in the ledgers, up to any part that the disk has lost.

@@ -39,7 +39,7 @@ impl SessionKey {
 }
 
 /// A session that is open, or whose ledger is remembered.
-pub(super) struct Session {
+pub(super) struct StoredSession {
     pub key: SessionKey,
     /// The counters of the frames that are stored. Without a spool it is only a replay window.
     pub ledger: Ledger<Heap>,
@@ -56,7 +56,7 @@ pub(super) struct Session {
     pub context: Option<Box<SessionContext>>,
 }
 
-impl Session {
+impl StoredSession {
     pub fn new(key: SessionKey, ledger: Ledger<Heap>, heard: Millis) -> Self {
         Self {
             key,

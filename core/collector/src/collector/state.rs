@@ -14,7 +14,7 @@ use super::fleet::Fleet;
 use super::generation::Generation;
 use super::ledger::SavedLedger;
 use super::node::Node;
-use super::session::{Session, SessionKey};
+use super::session::{SessionKey, StoredSession};
 use crate::store::{Segment, VERSION, is_damage};
 
 pub(super) const FILE: &str = "state";
@@ -45,7 +45,7 @@ enum LedgerOwner {
     /// All sessions of the spool generation with this id.
     Generation(u64),
     /// The session with this id, which has no spool.
-    Session(u64),
+    StoredSession(u64),
 }
 
 /// What the note of session ledgers adds to one [`SavedNode`].
@@ -89,7 +89,7 @@ fn save_node<P>(node: &Node<P>, now: Now) -> SavedNode<'_> {
     let merged =
         node.generations.iter().map(|it| (it.heard, LedgerOwner::Generation(it.id), &it.merged));
     let unspooled = node.sessions.iter().filter(|session| session.key.generation.is_none());
-    let windows = unspooled.map(|it| (it.heard, LedgerOwner::Session(it.key.id), &it.ledger));
+    let windows = unspooled.map(|it| (it.heard, LedgerOwner::StoredSession(it.key.id), &it.ledger));
     let mut ledgers: Vec<_> = merged.chain(windows).collect();
     ledgers.sort_by_key(|&(heard, ..)| heard);
     let ledgers = ledgers.into_iter().map(|(_, owner, ledger)| (owner, SavedLedger::of(ledger)));
@@ -183,9 +183,9 @@ fn restore_node<P: Clone + PartialEq>(saved: &SavedNode<'_>, now: Now) -> Node<P
                 generation.watermark = generation.highest_boot();
                 node.generations.push(generation);
             }
-            LedgerOwner::Session(id) => {
+            LedgerOwner::StoredSession(id) => {
                 let key = SessionKey { generation: None, boot: 0, id };
-                node.sessions.push(Session::new(key, ledger.restore(), heard));
+                node.sessions.push(StoredSession::new(key, ledger.restore(), heard));
             }
         }
     }
@@ -200,8 +200,8 @@ fn restore_sessions<P>(node: &mut Node<P>, saved: NodeSessions, now: Millis) {
     }
     let restore = |saved: SavedSession| {
         let heard = Millis(now.0.saturating_sub(saved.silence));
-        let session = Session::new(saved.key, saved.ledger.restore(), heard);
-        Session { announced_floor: saved.announced_floor, ..session }
+        let session = StoredSession::new(saved.key, saved.ledger.restore(), heard);
+        StoredSession { announced_floor: saved.announced_floor, ..session }
     };
     node.sessions = saved.sessions.into_iter().map(restore).collect();
 }

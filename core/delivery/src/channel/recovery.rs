@@ -34,9 +34,18 @@ pub(super) fn is_refused(frame: &Tracked) -> bool {
     frame.losses >= REFUSED
 }
 
+/// What an acknowledgement has brought that no earlier one had.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// When the latest frame that it newly covers was sent, if that is known. The acknowledgement
+    /// says what the collector had when that frame arrived.
+    pub latest_sent: Option<Millis>,
+}
+
 impl<M: Memory> Channel<M> {
-    /// Takes an acknowledgement, in a spool whose next frame will have the number `end`. If it
-    /// brings news, returns when the latest frame that it newly covers was sent, if that is known.
+    /// Takes an acknowledgement, in a spool whose next frame will have the number `end`.
+    /// Returns `None` if it brings no news.
     pub fn handle_ack(
         &mut self,
         path: &mut Path,
@@ -44,7 +53,7 @@ impl<M: Memory> Channel<M> {
         compile_from: u64,
         end: u64,
         now: Millis,
-    ) -> Option<Option<Millis>> {
+    ) -> Option<Progress> {
         let is_withdrawn = self.stored.is_withdrawn_by(ack, self.floor);
         let is_news = self.stored.enter(ack, end) || self.covered(ack).next().is_some();
         if !is_news {
@@ -89,7 +98,7 @@ impl<M: Memory> Channel<M> {
         if self.frames.iter().any(|frame| frame.flight.is_some()) {
             self.liveness.handle_sent(now, path.probe_timeout());
         }
-        Some(latest)
+        Some(Progress { latest_sent: latest })
     }
 
     /// Demotes live frames that have waited too long, and probes a collector that is silent.

@@ -5,7 +5,7 @@ use emberwire_core::{Catalog, Description, Millis, Origin, Value};
 use emberwire_schema::pb::v1::loss::Cause;
 use emberwire_schema::{Body, Record, Sample, UnixMillis, xla};
 
-use super::session::{LostRun, Session};
+use super::session::{LostRun, ReadSession};
 use super::shared::Shared;
 use crate::clock::Now;
 use crate::event::{FrameInfo, ReadEvent};
@@ -28,14 +28,14 @@ impl Handler for Previewer<'_> {
 
 /// The handler for the decoder of one tag, for the length of one call.
 pub(super) struct Assembler<'a> {
-    pub sessions: &'a mut Vec<Session>,
+    pub sessions: &'a mut Vec<ReadSession>,
     pub shared: &'a mut Shared,
     pub observer: &'a mut dyn Handler,
     pub now: Now,
 }
 
 #[inline]
-fn find<'a>(sessions: &'a mut [Session], origin: &Origin<'_>) -> Option<&'a mut Session> {
+fn find<'a>(sessions: &'a mut [ReadSession], origin: &Origin<'_>) -> Option<&'a mut ReadSession> {
     sessions
         .iter_mut()
         .rfind(|session| session.id == origin.session && *session.node == *origin.node)
@@ -56,7 +56,7 @@ impl Assembler<'_> {
 /// Brings a session up to date before the decoder's next result for it: its name, and the awaited
 /// records that its last result has shown to be lost.
 #[inline]
-fn catch_up(shared: &mut Shared, session: &mut Session) {
+fn catch_up(shared: &mut Shared, session: &mut ReadSession) {
     shared.update_name(session);
     if let Some(gap) = session.awaited.take_overtaken() {
         shared.report_gap(session, gap);

@@ -13,9 +13,9 @@ mod stats;
 use std::collections::{HashMap, VecDeque};
 
 use assemble::{Assembler, Previewer};
-use emberwire_core::receive::{Fate, Handler, Options, Trust};
+use emberwire_core::receive::{FrameOutcome, Handler, Options, Trust};
 use emberwire_core::{Decoder, Origin, Scan, SessionTag, peek_catalog, peek_tag};
-use session::Session;
+use session::ReadSession;
 use shared::Shared;
 pub use stats::Stats;
 
@@ -80,7 +80,7 @@ impl GroupKey {
 /// The decoder for the frames with one [`GroupKey`], and the sessions that it knows.
 struct Group {
     decoder: Decoder<Heap>,
-    sessions: Vec<Session>,
+    sessions: Vec<ReadSession>,
     /// The receiver's frame count when a frame of this group last passed its check, or else when
     /// the group's first frame came.
     heard: u64,
@@ -155,7 +155,7 @@ impl Receiver {
     }
 
     /// Takes one frame.
-    pub fn handle_frame(&mut self, frame: &[u8], now: Now) -> Fate {
+    pub fn handle_frame(&mut self, frame: &[u8], now: Now) -> FrameOutcome {
         self.handle_frame_with(frame, now, &mut AdmitAll)
     }
 
@@ -167,7 +167,7 @@ impl Receiver {
         frame: &[u8],
         now: Now,
         observer: &mut dyn Handler,
-    ) -> Fate {
+    ) -> FrameOutcome {
         let key = GroupKey::of(frame);
         self.shared.stats.frames += 1;
         self.shared.stats.bytes += frame.len() as u64;
@@ -181,15 +181,15 @@ impl Receiver {
         self.held_bytes -= group.decoder.held_bytes();
         let mut handler =
             Assembler { sessions: &mut group.sessions, shared: &mut self.shared, observer, now };
-        let fate =
+        let verdict =
             group.decoder.handle_frame(frame, now.elapsed, self.options.trust(), &mut handler);
         self.held_bytes += group.decoder.held_bytes();
-        if fate == Fate::Verified {
+        if verdict == FrameOutcome::Verified {
             group.heard = heard;
         }
         if !group.sessions.is_empty() {
             self.verified_groups += usize::from(!was_known);
-        } else if was_new && fate == Fate::Held {
+        } else if was_new && verdict == FrameOutcome::Held {
             self.unverified.push_back(key);
         } else if was_new {
             self.groups.remove(&key);
@@ -200,7 +200,7 @@ impl Receiver {
         {
             self.make_room(key, now, observer);
         }
-        fate
+        verdict
     }
 
     /// Whether a frame would pass its check now: the answer to a [`Scan::Probe`].
@@ -218,7 +218,7 @@ impl Receiver {
     /// Takes what a [`Deframer`](emberwire_core::Deframer) found, and returns the answer to it.
     pub fn handle_scan(&mut self, scan: Scan<'_>, now: Now) -> bool {
         match scan {
-            Scan::Frame(frame) => return self.handle_frame(frame, now) == Fate::Verified,
+            Scan::Frame(frame) => return self.handle_frame(frame, now) == FrameOutcome::Verified,
             Scan::Probe(frame) => return self.verifies(frame),
             Scan::Text(text) => self.shared.events.push(ReadEvent::Text(text.into())),
             Scan::Junk(_) => self.shared.stats.damaged += 1,

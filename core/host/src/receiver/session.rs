@@ -9,7 +9,7 @@ use emberwire_schema::{Body, Layout, Record};
 use super::anchors::Anchors;
 use super::names::BoxIndex;
 
-pub(super) struct Session {
+pub(super) struct ReadSession {
     /// The name in the session's frames.
     pub node: Arc<str>,
     pub id: SessionId,
@@ -35,7 +35,7 @@ pub(super) struct Session {
     pub awaited: Awaited,
 }
 
-impl Session {
+impl ReadSession {
     #[inline]
     pub fn record(&mut self, at: Millis, body: Body) -> Record {
         self.latest = self.latest.max(at);

@@ -11,7 +11,7 @@ use super::anchors::Anchors;
 use super::names::{BoxIndex, Names};
 use super::nodes::{Nodes, Run};
 use super::queue::EventQueue;
-use super::session::{Awaited, LostRun, Session};
+use super::session::{Awaited, LostRun, ReadSession};
 use super::stats::Stats;
 use crate::event::ReadEvent;
 use crate::notice::Notice;
@@ -78,7 +78,7 @@ impl Shared {
     }
 
     /// Starts a session at its first catalog.
-    pub fn open(&mut self, catalog: &Catalog<'_>, heard: Millis) -> Session {
+    pub fn open(&mut self, catalog: &Catalog<'_>, heard: Millis) -> ReadSession {
         let Origin { node, session: id, spool, .. } = catalog.origin;
         let preview = self.previews.remove(&(catalog.origin.tag(), id));
         if preview.is_none() && self.names.index_of(node, id).is_none() {
@@ -89,7 +89,7 @@ impl Shared {
         let node = self.names.intern(node);
         let name = index.name(&node);
         self.nodes.add(&name, Run { id, spool });
-        Session {
+        ReadSession {
             node,
             id,
             is_spooled: spool.is_some(),
@@ -108,7 +108,7 @@ impl Shared {
     }
 
     /// Looks for a clash of names in a session's catalog, and gives notice of one.
-    pub fn check_name(&mut self, session: &mut Session, catalog: &Catalog<'_>) {
+    pub fn check_name(&mut self, session: &mut ReadSession, catalog: &Catalog<'_>) {
         for moved in self.names.advance(catalog) {
             let (from, to) = (moved.from.name(&session.node), moved.to.name(&session.node));
             self.nodes.transfer(moved.session, &from, &to);
@@ -125,7 +125,7 @@ impl Shared {
 
     /// Renames a session if any catalog since the last call has shown it to be from another box.
     #[inline]
-    pub fn update_name(&self, session: &mut Session) {
+    pub fn update_name(&self, session: &mut ReadSession) {
         if std::mem::replace(&mut session.renames_seen, self.renames) != self.renames
             && let Some(index) = self.names.index_of(&session.node, session.id)
             && index != session.index
@@ -135,7 +135,7 @@ impl Shared {
     }
 
     /// Forgets a session that its decoder has ended.
-    pub fn close(&mut self, session: &mut Session) {
+    pub fn close(&mut self, session: &mut ReadSession) {
         self.report_unclosed(session, self.complete);
         self.nodes.remove(&session.name, session.id);
         self.names.remove(&session.node, session.id);
@@ -155,7 +155,7 @@ impl Shared {
     }
 
     /// Reports records as lost, as far as their sender has not done so itself.
-    pub fn report_gap(&mut self, session: &mut Session, gap: LostRun<'_>) {
+    pub fn report_gap(&mut self, session: &mut ReadSession, gap: LostRun<'_>) {
         let mut records = u64::from(gap.records);
         if session.is_spooled && self.caller_counts_spooled_losses {
             return;
@@ -177,12 +177,12 @@ impl Shared {
     }
 
     /// Reports the records that were awaited as long as the session ran.
-    pub fn report_awaited(&mut self, session: &mut Session) {
+    pub fn report_awaited(&mut self, session: &mut ReadSession) {
         session.awaited.take_all().for_each(|gap| self.report_gap(session, gap));
     }
 
     /// Reports a session that has not closed, if its input is over or its box has started another.
-    pub fn report_unclosed(&mut self, session: &mut Session, input_is_over: bool) {
+    pub fn report_unclosed(&mut self, session: &mut ReadSession, input_is_over: bool) {
         self.update_name(session);
         if session.end_is_known
             || session.is_spooled && self.caller_counts_spooled_losses
@@ -198,7 +198,13 @@ impl Shared {
         self.report_loss(session, session.latest, String::new(), loss);
     }
 
-    fn report_loss(&mut self, session: &mut Session, at: Millis, device: String, loss: v1::Loss) {
+    fn report_loss(
+        &mut self,
+        session: &mut ReadSession,
+        at: Millis,
+        device: String,
+        loss: v1::Loss,
+    ) {
         self.stats.lost += loss.records;
         self.events.push_record(session.record(at, Body::Loss { device, loss }));
     }

@@ -202,7 +202,8 @@ impl<D> Spool<D> {
         for (step, outcome) in job.steps.into_iter().zip(job.outcomes) {
             match (step, outcome) {
                 (Step::Read { first, .. }, Outcome::Read(read)) => {
-                    self.handle_read(first, *read, now)
+                    let (contents, found) = *read;
+                    self.handle_read(first, contents, found, now)
                 }
                 (Step::Read { first, .. }, Outcome::Failed(cause)) => {
                     self.handle_read_error(first, &cause, now)
@@ -410,7 +411,7 @@ impl<D> Spool<D> {
         }
     }
 
-    fn handle_read(&mut self, first: u64, (contents, found): (Contents, Findings), now: Millis) {
+    fn handle_read(&mut self, first: u64, contents: Contents, found: Findings, now: Millis) {
         let Some(file) = self.files.iter_mut().find(|file| file.summary.first == first) else {
             return;
         };
@@ -434,7 +435,8 @@ impl<D> Spool<D> {
         file.read_retry.fail(now);
         file.media_errors = if is_media_error(cause) { file.media_errors + 1 } else { 0 };
         if file.media_errors >= MOST_MEDIA_ERRORS {
-            self.handle_read(first, Contents::parse(first, first, &mut []), now);
+            let (contents, found) = Contents::parse(first, first, &mut []);
+            self.handle_read(first, contents, found, now);
         } else {
             self.notify(SpoolNotice::Unreadable { file: file_name(first), cause: cause.into() });
         }
@@ -447,7 +449,7 @@ impl<D> Spool<D> {
 
 impl<D: Disk> Spool<D> {
     /// Leaves the disk with only what is not acknowledged, synced. This waits for the disk.
-    pub(crate) fn put_away(&mut self, now: Millis) -> Result<(), Error> {
+    pub(crate) fn compact(&mut self, now: Millis) -> Result<(), Error> {
         let failed = |cause| Error::during("sync the spool")(cause);
         if self.is_job_running() {
             return Err(failed(io::ErrorKind::TimedOut.into()));

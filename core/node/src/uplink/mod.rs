@@ -333,9 +333,14 @@ impl<D: Disk> Uplink<D> {
 
     /// Leaves each spool with only what was not acknowledged, synced. This always waits for the
     /// disks, and fails for a spool whose [job is out](Self::is_disk_busy).
-    pub fn put_away(&mut self) -> Result<(), Error> {
-        let results = self.nodes.iter_mut().map(|node| node.put_away(&mut self.links, self.now));
+    pub fn compact(&mut self) -> Result<(), Error> {
+        let results = self.nodes.iter_mut().map(|node| node.compact(&mut self.links, self.now));
         results.fold(Ok(()), Result::and)
+    }
+
+    /// Another name for [`compact`](Self::compact).
+    pub fn put_away(&mut self) -> Result<(), Error> {
+        self.compact()
     }
 
     fn push_node(

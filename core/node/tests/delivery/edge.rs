@@ -66,7 +66,7 @@ impl Agent {
         if let Some((job, _)) = self.job.take() {
             self.uplink.finish_disk_job(job, now);
         }
-        self.uplink.put_away().is_ok()
+        self.uplink.compact().is_ok()
     }
 
     pub fn next_event(&self) -> Option<i64> {

@@ -145,9 +145,9 @@ impl World {
     pub fn stop_agent(&mut self) {
         let edge = &mut self.edges[self.edge];
         let Some(agent) = &mut edge.agent else { return };
-        let is_put_away = agent.stop(self.now);
-        assert!(is_put_away || agent.disk.is_dead() || agent.disk.faults() != Faults::default());
-        if is_put_away && !agent.disk.is_dead() {
+        let is_compacted = agent.stop(self.now);
+        assert!(is_compacted || agent.disk.is_dead() || agent.disk.faults() != Faults::default());
+        if is_compacted && !agent.disk.is_dead() {
             self.end_agent(self.edge);
         } else if !agent.disk.is_dead() {
             edge.spool.kill(false);

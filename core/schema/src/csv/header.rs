@@ -30,8 +30,8 @@ impl Header {
     ///
     /// With `lenient`, any second column will do. That is tried last, since a title above the
     /// header may hold the word "time" too.
-    pub fn find(line: &str, lenient: bool) -> Option<Self> {
-        let separators = b",;\t|".iter().filter(|separator| line.as_bytes().contains(separator));
+    pub fn find(line: &[u8], lenient: bool) -> Option<Self> {
+        let separators = b",;\t|".iter().filter(|separator| line.contains(separator));
         separators.copied().find_map(|separator| {
             let mut splitter = Splitter::new(separator);
             let names = splitter.cells(line);

@@ -59,10 +59,10 @@ impl<R: Read> Reader<R> {
         let mut header = None;
         while header.is_none() && top.len() <= MAX_PREAMBLE {
             let Some(line) = lines.next_line()? else { break };
-            header = Header::find(&line.text, false).map(|header| (top.len(), header));
+            header = Header::find(&line.bytes, false).map(|header| (top.len(), header));
             top.push(line);
         }
-        let lenient = |(n, line): (usize, &Line)| Some((n, Header::find(&line.text, true)?));
+        let lenient = |(n, line): (usize, &Line)| Some((n, Header::find(&line.bytes, true)?));
         let header = header.or_else(|| top.iter().enumerate().find_map(lenient));
         let (at, header) = header.ok_or(Error::NoHeader)?;
         let mut reader = Self {
@@ -119,7 +119,7 @@ impl<R: Read> Reader<R> {
             let Some(line) = self.next_row().transpose() else { break };
             self.ahead.push_back(line);
         }
-        let rows = self.ahead.iter().flatten().map(|line| self.header.splitter.cells(&line.text));
+        let rows = self.ahead.iter().flatten().map(|line| self.header.splitter.cells(&line.bytes));
         let rows = rows.take_while(|row| !row.iter().any(|cell| names_time(cell)));
         let rows: Vec<_> = rows.filter(|row| !is_filler(row)).collect();
         let cells = |n: usize| rows.iter().filter_map(move |row| row.get(n));
@@ -192,13 +192,13 @@ impl<R: Read> Reader<R> {
             let line = self.ahead.pop_front().or_else(|| self.next_row().transpose());
             let Some(line) = line.transpose()? else { return Ok(None) };
             self.line = line.number;
-            let row = self.header.splitter.cells(&line.text);
+            let row = self.header.splitter.cells(&line.bytes);
             if is_filler(&row) {
                 continue;
             }
             // Joined files have a header each, and so has a live stream when it gains a column.
             let header = row.iter().any(|cell| names_time(cell));
-            match header.then(|| Header::find(&line.text, false)).flatten() {
+            match header.then(|| Header::find(&line.bytes, false)).flatten() {
                 Some(header) => {
                     self.header = header;
                     self.look_ahead()?;

@@ -24,10 +24,20 @@ pub fn layouts(device: &str, metrics: &[MetricInfo]) -> Vec<Layout> {
 
 /// The address of the device whose metrics travel under `address`.
 pub fn device_of(address: &str) -> &str {
-    match address.rsplit_once(MARKER) {
-        Some((device, number)) if number.parse::<u16>().is_ok() => device,
-        _ => address,
-    }
+    split(address).0
+}
+
+/// The number of the group that travels under `address`, from 1.
+pub fn number_of(address: &str) -> u16 {
+    split(address).1
+}
+
+fn split(address: &str) -> (&str, u16) {
+    let group = address.rsplit_once(MARKER).and_then(|(device, digits)| {
+        let number = digits.parse().ok().filter(|_| !digits.starts_with(['0', '+']))?;
+        (number > 1).then_some((device, number))
+    });
+    group.unwrap_or((address, 1))
 }
 
 #[cfg(test)]
@@ -47,7 +57,7 @@ mod tests {
 
     #[test]
     fn a_senders_own_address_is_left_whole() {
-        for address in ["pump#2", "pump#group", "pump#groups"] {
+        for address in ["pump#2", "pump#group", "pump#groups", "pump#group1", "pump#group02"] {
             assert_eq!(device_of(address), address);
         }
     }

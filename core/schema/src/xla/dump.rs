@@ -92,7 +92,7 @@ fn read_module(path: &Path) -> Result<CompilationLogEntry, Cause> {
     if File::open(path)?.take(MAX_FILE_LEN).read_to_end(&mut text)? as u64 == MAX_FILE_LEN {
         return Err(Cause::Oversized);
     }
-    let mut entry = metadata::parse(&String::from_utf8_lossy(&text))?;
+    let mut entry = metadata::parse(&crate::text::decode(&text))?;
     entry.hlo_module_name = module_name(path).unwrap_or_default();
     entry.job_info = job_info(path, &entry.hlo_module_name);
     if entry.encoded_len() > MAX_ENTRY_LEN { Err(Cause::Oversized) } else { Ok(entry) }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use emberwire_core::pacing::TokenBucket;
-use emberwire_core::receive::Fate;
+use emberwire_core::receive::FrameOutcome;
 use emberwire_core::{Deframer, MAX_FRAME, Millis, Scan};
 use emberwire_host::udp::{Remote, Responder};
 use emberwire_host::{Directory, Endpoint, Link, Now, append_frame, serial, udp};
@@ -74,7 +74,7 @@ pub(super) struct LinkCounts {
     pub acks: u64,
 }
 
-enum Channel {
+enum OpenLink {
     Udp(Arc<Responder>),
     Serial { deframer: Box<Deframer>, replies: SyncSender<Vec<u8>>, thread: JoinHandle<()> },
 }
@@ -84,7 +84,7 @@ pub(super) struct Listener {
     pub name: String,
     pub counts: LinkCounts,
     share: Arc<QueueShare>,
-    channel: Channel,
+    channel: OpenLink,
     sends_acks: bool,
     rate_limit: Option<RateLimit>,
 }
@@ -97,14 +97,14 @@ impl Listener {
                 let socket = Arc::new(Responder::new(udp::listen(target)?)?);
                 let shared = socket.clone();
                 builder.spawn(move || listen::udp(&shared, &sender))?;
-                (format!("udp://{}", socket.socket().local_addr()?), Channel::Udp(socket))
+                (format!("udp://{}", socket.socket().local_addr()?), OpenLink::Udp(socket))
             }
             Endpoint::Serial { path, baud } => {
                 let port = serial::Port::when_present(path, *baud)?;
                 let (replies, taken) = mpsc::sync_channel(SERIAL_REPLIES);
                 let name = link.to_string();
                 let thread = builder.spawn(move || listen::serial(&name, port, &taken, &sender))?;
-                (link.to_string(), Channel::Serial { deframer: Box::default(), replies, thread })
+                (link.to_string(), OpenLink::Serial { deframer: Box::default(), replies, thread })
             }
             _ => bail!(Usage(format!(
                 "collect listens on udp:// and serial:// links, and {link} is neither; `emberwire decode` reads files"
@@ -149,12 +149,12 @@ impl Listener {
                         frame,
                         now,
                     ) {
-                        Fate::Verified => {
+                        FrameOutcome::Verified => {
                             counts.verified += 1;
                             return true;
                         }
-                        Fate::Held => counts.held += 1,
-                        Fate::Rejected => counts.rejected += 1,
+                        FrameOutcome::Held => counts.held += 1,
+                        FrameOutcome::Rejected => counts.rejected += 1,
                     }
                 }
                 Scan::Probe(frame) => return collector.verifies(frame),
@@ -165,13 +165,13 @@ impl Listener {
         };
         match (input, channel) {
             (Received::Datagram(_, frame), _) => _ = found(Scan::Frame(&frame)),
-            (Received::Bytes(bytes), Channel::Serial { deframer, .. }) => {
+            (Received::Bytes(bytes), OpenLink::Serial { deframer, .. }) => {
                 let mut rest = &bytes[..];
                 while !rest.is_empty() {
                     rest = deframer.feed(rest, &mut found);
                 }
             }
-            (Received::Pause, Channel::Serial { deframer, .. }) => deframer.idle(found),
+            (Received::Pause, OpenLink::Serial { deframer, .. }) => deframer.idle(found),
             _ => {}
         }
     }
@@ -238,8 +238,8 @@ impl Links {
             return;
         }
         counts.acks += u64::from(match channel {
-            Channel::Udp(socket) => address.is_some_and(|to| socket.answer(ack, to).is_ok()),
-            Channel::Serial { replies, .. } => {
+            OpenLink::Udp(socket) => address.is_some_and(|to| socket.answer(ack, to).is_ok()),
+            OpenLink::Serial { replies, .. } => {
                 // The zero in front ends whatever noise the line had.
                 let mut stream = vec![0];
                 append_frame(&mut stream, ack);
@@ -251,7 +251,7 @@ impl Links {
     /// Waits until the serial ports have taken their last acknowledgements.
     pub fn close(self) {
         for listener in self.listeners {
-            if let Channel::Serial { replies, thread, .. } = listener.channel {
+            if let OpenLink::Serial { replies, thread, .. } = listener.channel {
                 drop(replies);
                 drop(thread.join());
             }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use emberwire_core::MAX_METRICS;
 use emberwire_schema::descriptor::group;
-use emberwire_schema::{Body, Layout, Record, Sample, UnixMillis};
+use emberwire_schema::{Body, Layout, MetricInfo, Record, Sample, UnixMillis};
 
 /// The most rows that wait. Beyond that, a group that comes later gets a row of its own.
 const MAX_WAITING: usize = 32_768;
@@ -37,6 +37,15 @@ impl Row {
         last.is_some_and(|last| number(last) <= self.groups().count())
     }
 
+    /// Whether `sample` belongs in this row. One that repeats a group or a metric is another reading.
+    fn lacks(&self, sample: &Sample) -> bool {
+        let is_new = |metric: &MetricInfo| {
+            self.groups().flat_map(|it| &it.layout.metrics).all(|held| held.name != metric.name)
+        };
+        self.groups().all(|other| number(other) != number(sample))
+            && sample.layout.metrics.iter().all(is_new)
+    }
+
     fn into_record(self) -> Record {
         let address = self.record.body.device();
         if self.others.is_empty() && group::device_of(address) == address {
@@ -51,9 +60,7 @@ impl Row {
 
 /// The number of the group that `sample` is, from 1.
 fn number(sample: &Sample) -> usize {
-    let address = &sample.layout.device;
-    let suffix = &address[group::device_of(address).len()..];
-    suffix.trim_start_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(1)
+    group::number_of(&sample.layout.device).into()
 }
 
 #[derive(Default)]
@@ -75,8 +82,7 @@ impl Rows {
         let device = group::device_of(&sample.layout.device);
         let key = (record.node.clone(), device.to_owned(), record.time);
         let row = self.waiting.get(&key).map(|place| &mut self.queue[place - self.taken]);
-        // A second sample of one group at one time is another reading.
-        match row.filter(|row| row.groups().all(|other| number(other) != number(sample))) {
+        match row.filter(|row| row.lacks(sample)) {
             Some(row) => {
                 row.others.push(sample.clone());
                 if row.is_whole() {
@@ -140,7 +146,9 @@ mod tests {
             (1, "host#group2", 32),
             (2, "host", 32),
         ] {
-            let body = sample_of(address, &vec![(Metric::POWER, 1.into()); metrics]);
+            let names = Vec::from_iter((0..metrics).map(|n| format!("{address}_{n}")));
+            let metrics = names.iter().map(|name| (Metric::custom(name, "", 0), 1.into()));
+            let body = sample_of(address, &Vec::from_iter(metrics));
             let Body::Sample(sample) = &body else { unreachable!() };
             rows.push(&record("box", time, body.clone()), sample);
             popped.extend(std::iter::from_fn(|| rows.pop_whole()));
@@ -156,5 +164,16 @@ mod tests {
         let shown: Vec<_> = popped.iter().map(brief).collect();
         assert_eq!(shown, ["1 host 70", "2 host 38", "1 gpu 7", "2 host 32"]);
         assert!(rows.waiting.is_empty());
+    }
+
+    #[test]
+    fn samples_of_one_metric_never_share_a_row() {
+        let mut rows = Rows::default();
+        for address in ["rack#group2", "rack#group3"] {
+            let body = sample_of(address, &[(Metric::POWER, 1.into())]);
+            let Body::Sample(sample) = &body else { unreachable!() };
+            rows.push(&record("box", 1, body.clone()), sample);
+        }
+        assert_eq!(std::iter::from_fn(|| rows.pop()).count(), 2);
     }
 }

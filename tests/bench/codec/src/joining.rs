@@ -1,7 +1,7 @@
 //! Checks, on the very bytes whose size is measured, that a listener can join anywhere.
 
 use anyhow::{Result, ensure};
-use emberwire_core::receive::{Fate, Options, Trust};
+use emberwire_core::receive::{FrameOutcome, Options, Trust};
 use emberwire_core::{Decoder, Deframer, Millis, Scan, Value};
 use emberwire_io::Heap;
 
@@ -38,7 +38,7 @@ fn listen<'a>(frames: impl Iterator<Item = &'a [u8]>) -> impl Iterator<Item = Ve
         let handler = &mut OnSample(|at: Millis, _: &[Value]| times.push(at));
         deframer.feed(bytes, |scan| {
             matches!(scan, Scan::Frame(frame)
-                if decoder.handle_frame(frame, Millis(0), Trust::UNSEALED, handler) == Fate::Verified)
+                if decoder.handle_frame(frame, Millis(0), Trust::UNSEALED, handler) == FrameOutcome::Verified)
         });
         times
     })

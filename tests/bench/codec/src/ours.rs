@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use anyhow::Result;
-use emberwire_core::receive::{Fate, Handler, Options, Trust};
+use emberwire_core::receive::{FrameOutcome, Handler, Options, Trust};
 use emberwire_core::{
     Anchor, Clock, CompileLog, Config, Decoder, Deframer, Description, Device, Frame, MAX_METRICS,
     Millis, Origin, Scan, Sender, SessionId, Value,
@@ -106,7 +106,7 @@ fn decode(mut wire: &[u8], handler: &mut impl Handler) {
     while !wire.is_empty() {
         wire = deframer.feed(wire, |scan| {
             matches!(scan, Scan::Frame(frame)
-                if decoder.handle_frame(frame, Millis(0), Trust::UNSEALED, handler) == Fate::Verified)
+                if decoder.handle_frame(frame, Millis(0), Trust::UNSEALED, handler) == FrameOutcome::Verified)
         });
     }
     decoder.finish(handler);

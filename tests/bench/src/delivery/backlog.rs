@@ -59,7 +59,7 @@ impl Backlog {
             }
         }
         uplink.close(now);
-        Ok(uplink.put_away()?)
+        Ok(uplink.compact()?)
     }
 }
 

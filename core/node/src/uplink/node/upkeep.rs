@@ -74,11 +74,11 @@ impl<D: Disk> Node<D> {
     }
 
     /// Leaves the spool with only what was not acknowledged, synced.
-    pub fn put_away(&mut self, links: &mut Links, now: Millis) -> Result<(), Error> {
+    pub fn compact(&mut self, links: &mut Links, now: Millis) -> Result<(), Error> {
         self.upkeep(links, now);
         loop {
             let Some(spooling) = &mut self.spooling else { return Ok(()) };
-            let result = spooling.spool.put_away(now);
+            let result = spooling.spool.compact(now);
             // A loss that was waiting for the disk makes new frames.
             while self.handle_spool_event(links, now) {}
             if !self.spooling.as_mut().is_some_and(|it| std::mem::take(&mut it.has_changed)) {

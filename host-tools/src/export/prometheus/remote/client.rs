@@ -194,7 +194,8 @@ fn refusal(status: u16, body: &str) -> Option<Refusal> {
 
 fn token(file: &Path) -> Result<String> {
     let context = || format!("cannot read a bearer token from {}", file.display());
-    let text = text::decode(&std::fs::read(file).with_context(context)?);
+    let bytes = std::fs::read(file).with_context(context)?;
+    let text = text::decode(&bytes);
     let token = text.trim();
     let valid = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
     ensure!(valid, "{}: it must hold the token alone, on one line", context());
