@@ -25,8 +25,9 @@ pub(super) enum Step {
         checkpoint: Vec<u8>,
         end: Option<u64>,
     },
-    /// Removes an index that `WriteIndex` has failed to bring up to date.
-    RemoveStaleIndex,
+    /// Removes an index that `WriteIndex` has failed to bring up to date, once this mark has taken
+    /// over its count of dropped records.
+    RemoveStaleIndex(Option<LossMark>),
     Append {
         first: u64,
         bytes: Vec<u8>,
@@ -47,11 +48,8 @@ pub(super) enum Step {
         end: u64,
     },
     Remove(String),
-    /// Replaces one mark by another.
-    Mark {
-        old: Option<LossMark>,
-        new: Option<LossMark>,
-    },
+    /// Replaces this run's mark.
+    Mark(Option<LossMark>),
     /// Writes a capture of refused frames. The oldest such captures go beyond `limit` bytes.
     SetAside {
         first: u64,
@@ -72,6 +70,8 @@ pub(super) enum Outcome {
 #[derive(Debug)]
 pub(crate) struct Job<D> {
     pub(super) disk: D,
+    /// The mark that this run has on the disk.
+    pub(super) mark: Option<LossMark>,
     pub(super) steps: Vec<Step>,
     pub(super) outcomes: Vec<Outcome>,
 }
@@ -83,12 +83,12 @@ impl<D: Disk> Job<D> {
         for step in &self.steps[self.outcomes.len()..] {
             let is_skipped = match step {
                 Step::Commit { .. } => has_write_failed,
-                Step::RemoveStaleIndex => !is_index_stale,
+                Step::RemoveStaleIndex(_) => !is_index_stale,
                 _ => false,
             };
             let outcome = match is_skipped {
                 true => Outcome::Skipped,
-                false => step.run(&mut self.disk).unwrap_or_else(Outcome::Failed),
+                false => step.run(&mut self.disk, &mut self.mark).unwrap_or_else(Outcome::Failed),
             };
             if let Outcome::Failed(_) = outcome {
                 is_index_stale |= matches!(step, Step::WriteIndex(_));
@@ -100,13 +100,16 @@ impl<D: Disk> Job<D> {
 }
 
 impl Step {
-    fn run(&self, disk: &mut impl Disk) -> io::Result<Outcome> {
+    fn run(&self, disk: &mut impl Disk, mark: &mut Option<LossMark>) -> io::Result<Outcome> {
         match self {
             Self::SaveBoot(identity) => identity.save_boot(disk)?,
             Self::WriteIndex(index) | Self::Commit { index, .. } => {
                 disk.replace(index::FILE, index)?
             }
-            Self::RemoveStaleIndex => remove(disk, index::FILE)?,
+            Self::RemoveStaleIndex(new) => {
+                replace_mark(disk, mark, *new)?;
+                remove(disk, index::FILE)?
+            }
             Self::Append { first, bytes } => disk.append(&file_name(*first), bytes)?,
             Self::Sync { first, .. } => disk.sync(&file_name(*first))?,
             Self::Rewrite { first, bytes, .. } => disk.replace(&file_name(*first), bytes)?,
@@ -118,13 +121,7 @@ impl Step {
                 return Ok(Outcome::Read(Contents::parse(*first, *end, &mut bytes).into()));
             }
             Self::Remove(name) => remove(disk, name)?,
-            Self::Mark { old, new } => {
-                if let Some(name) = new.map(LossMark::name) {
-                    // A sync that fails has created the file all the same.
-                    disk.sync(&name).inspect_err(|_| _ = disk.remove(&name))?;
-                }
-                old.iter().try_for_each(|mark| remove(disk, &mark.name()))?;
-            }
+            Self::Mark(new) => replace_mark(disk, mark, *new)?,
             Self::SetAside { first, capture, limit } => set_aside(disk, *first, capture, *limit)?,
         }
         Ok(Outcome::Done)
@@ -139,6 +136,21 @@ pub(super) fn refused_name(first: u64) -> String {
 fn remove(disk: &mut impl Disk, name: &str) -> io::Result<()> {
     disk.remove(name)
         .or_else(|error| (error.kind() == ErrorKind::NotFound).then_some(()).ok_or(error))
+}
+
+fn replace_mark(
+    disk: &mut impl Disk,
+    mark: &mut Option<LossMark>,
+    new: Option<LossMark>,
+) -> io::Result<()> {
+    if *mark == new {
+        return Ok(());
+    }
+    if let Some(name) = new.map(LossMark::name) {
+        // A sync that fails has created the file all the same.
+        disk.sync(&name).inspect_err(|_| _ = disk.remove(&name))?;
+    }
+    std::mem::replace(mark, new).map_or(Ok(()), |old| remove(disk, &old.name()))
 }
 
 fn set_aside(disk: &mut impl Disk, first: u64, capture: &[u8], limit: u64) -> io::Result<()> {

@@ -192,12 +192,12 @@ impl<D> Spool<D> {
             self.disk.disk = Ok(disk);
             return None;
         }
-        Some(Job { disk, steps, outcomes: Vec::new() })
+        Some(Job { disk, mark: self.disk.mark, steps, outcomes: Vec::new() })
     }
 
     /// Takes a job back after it has run.
     pub(crate) fn finish_job(&mut self, job: Job<D>, now: Millis) {
-        self.disk.disk = Ok(job.disk);
+        (self.disk.disk, self.disk.mark) = (Ok(job.disk), job.mark);
         let (mut error, mut has_written) = (None, false);
         for (step, outcome) in job.steps.into_iter().zip(job.outcomes) {
             match (step, outcome) {
@@ -215,7 +215,7 @@ impl<D> Spool<D> {
                     error.get_or_insert(cause);
                 }
                 (step, _) => {
-                    has_written |= !matches!(step, Step::Mark { .. } | Step::RemoveStaleIndex);
+                    has_written |= !matches!(step, Step::Mark(_) | Step::RemoveStaleIndex(_));
                     self.handle_written(step);
                 }
             }
@@ -241,14 +241,14 @@ impl<D> Spool<D> {
             self.disk.sync_at.get_or_insert(now.after(self.options.sync_every));
         }
         let is_sync_due = self.disk.sync_at.take_if(|due| *due <= now).is_some();
+        if (is_sync_due || self.disk.write_error.is_none()) && self.disk.mark_retry.is_due(now) {
+            steps.extend(self.plan_mark());
+        }
         // Removing a file may be just what a full disk needs.
         let is_retry_due = self.disk.write_retry.at.take_if(|due| *due <= now).is_some();
         let has_removals = !self.disk.removals.is_empty() || !self.disk.reports.is_empty();
         if self.disk.write_retry.at.is_none() || has_removals {
             self.plan_writes(is_sync_due || is_retry_due, &mut steps);
-        }
-        if (is_sync_due || self.disk.write_error.is_none()) && self.disk.mark_retry.is_due(now) {
-            steps.extend(self.plan_mark());
         }
         let wanted =
             self.files.iter().filter(|file| file.contents.is_none() && file.read_retry.is_due(now));
@@ -273,7 +273,9 @@ impl<D> Spool<D> {
                 .push(Step::WriteIndex(self.index(&self.disk.checkpoint, self.disk.committed_end)));
             let must_forget = !self.disk.removals.is_empty() || !self.disk.reports.is_empty();
             if must_forget && self.disk.newest_checkpoint.is_empty() {
-                steps.push(Step::RemoveStaleIndex);
+                let records =
+                    self.unsynced_records().saturating_add(self.dropped.records_since(None));
+                steps.push(Step::RemoveStaleIndex(self.mark_of(records)));
             }
             steps.extend(self.disk.removals.drain(..).map(Step::Remove));
             self.disk.reports_in_job.append(&mut self.disk.reports);
@@ -327,11 +329,25 @@ impl<D> Spool<D> {
     /// Keeps this run's mark in step with the records that only the memory knows of.
     fn plan_mark(&self) -> Option<Step> {
         let records = if self.disk.write_error.is_some() { self.unsaved_records() } else { 0 };
-        let new = (records > 0).then_some(LossMark { boot: self.id().boot, records });
-        (new != self.disk.mark).then_some(Step::Mark { old: self.disk.mark, new })
+        let new = self.mark_of(records);
+        (new != self.disk.mark).then_some(Step::Mark(new))
     }
 
+    fn mark_of(&self, records: u64) -> Option<LossMark> {
+        (records > 0).then_some(LossMark { boot: self.id().boot, records })
+    }
+
+    /// The records of which the disk knows nothing, whether they wait in memory or were dropped.
     fn unsaved_records(&self) -> u64 {
+        let dropped = match self.disk.unindexed_since {
+            _ if self.disk.is_index_removed => self.dropped.records_since(None),
+            None => 0,
+            since => self.dropped.records_since(since),
+        };
+        self.unsynced_records().saturating_add(dropped)
+    }
+
+    fn unsynced_records(&self) -> u64 {
         let entries = self.files.iter().flat_map(|file| {
             file.contents
                 .iter()
@@ -339,14 +355,8 @@ impl<D> Spool<D> {
         });
         // The source sends again what was not committed.
         let committed_end = self.visible_end();
-        let unsaved =
-            entries.filter(|entry| entry.number < committed_end).map(|entry| entry.records);
-        let dropped = match self.disk.unindexed_since {
-            _ if self.disk.is_index_removed => self.dropped.records_since(None),
-            None => 0,
-            since => self.dropped.records_since(since),
-        };
-        unsaved.fold(dropped, u64::saturating_add)
+        let committed = entries.filter(|entry| entry.number < committed_end);
+        committed.map(|entry| entry.records).fold(0, u64::saturating_add)
     }
 
     fn index(&self, checkpoint: &[u8], committed_end: Option<u64>) -> Vec<u8> {
@@ -368,7 +378,7 @@ impl<D> Spool<D> {
             Step::WriteIndex(_) => {
                 (self.disk.unindexed_since, self.disk.is_index_removed) = (None, false)
             }
-            Step::RemoveStaleIndex => self.disk.is_index_removed = true,
+            Step::RemoveStaleIndex(_) => self.disk.is_index_removed = true,
             Step::Commit { checkpoint, end, .. } => {
                 self.disk.is_checkpoint_stale = checkpoint != self.disk.newest_checkpoint;
                 self.disk.checkpoint = checkpoint;
@@ -382,7 +392,7 @@ impl<D> Spool<D> {
                     (file.synced_end, file.needs_rewrite) = (end, false);
                 }
             }
-            Step::Mark { new, .. } => (self.disk.mark, self.disk.mark_retry) = (new, Retry::NEW),
+            Step::Mark(_) => self.disk.mark_retry = Retry::NEW,
             Step::SetAside { first, .. } => self.disk.set_aside = Some(first),
             _ => {}
         }
@@ -391,7 +401,7 @@ impl<D> Spool<D> {
     fn handle_write_error(&mut self, step: &Step, now: Millis) {
         match *step {
             Step::SaveBoot(_) => self.disk.is_state_stale = true,
-            Step::Mark { .. } => self.disk.mark_retry.fail(now),
+            Step::Mark(_) => self.disk.mark_retry.fail(now),
             Step::WriteIndex(_) => {
                 self.disk.is_index_stale = true;
                 self.disk.unindexed_since.get_or_insert(now);
