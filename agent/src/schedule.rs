@@ -53,6 +53,7 @@ impl Shutdown {
     }
 
     /// Sleeps until the flag is raised.
+    #[cfg(feature = "grpc")]
     pub fn wait_until_requested(&self) {
         while !self.wait(Duration::from_secs(3600)) {}
     }

@@ -22,6 +22,9 @@ const COMPILE_RANGES: usize = 64;
 const BACKLOG_RANGES: usize = 96;
 /// How many of the backlog's frames in flight may be expected to be lost.
 const BACKLOG_HOLES: u32 = 48;
+/// Once those ranges are taken, this many of the oldest frames are under way. Each that arrives in
+/// order needs no range, and the others open no more than this.
+const FRAMES_WITHOUT_RANGES: usize = 8;
 /// A decoder keeps 1,024 fragments that wait for an earlier one. Two lanes share them.
 const FRAGMENTS_AHEAD: u16 = 448;
 /// A decoder keeps four segments open. One of them is left for the other lane.
@@ -37,7 +40,7 @@ pub(crate) struct Scope<F> {
     pub is_delivered: F,
 }
 
-/// Whether an acknowledgement has so many ranges that the backlog goes one frame at a time.
+/// Whether an acknowledgement has so many ranges that the backlog goes only a few frames at a time.
 pub(super) fn is_crowded(ack: &Ack<'_>) -> bool {
     ack.ranges().count() > BACKLOG_RANGES
 }
@@ -68,6 +71,9 @@ impl<M: Memory> Channel<M> {
             Lane::Live => 0,
             Lane::Alert if is_ahead => ALERT_RANGES.saturating_sub(self.ranges + tracked),
             Lane::Compile if is_ahead => COMPILE_RANGES.saturating_sub(self.ranges + tracked),
+            Lane::Backlog if self.is_out_of_ranges() => {
+                FRAMES_WITHOUT_RANGES.saturating_sub(tracked)
+            }
             _ if self.is_out_of_ranges() => 0,
             _ => in_order(),
         };

@@ -153,6 +153,8 @@ impl<D> Spool<D> {
                 break;
             }
             let Some(log) = file.summary.log else { continue };
+            // Its parity may restore the missing fragment.
+            gap.is_uncertain |= log.has_parity;
             if !std::mem::replace(&mut file.summary.skips_leading_log, true) {
                 gap.records = gap.records.saturating_add(log.leading_entries);
                 if log.leading_entries > 0 {

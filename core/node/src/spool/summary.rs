@@ -20,6 +20,7 @@ pub(super) struct LogSummary {
     pub entries: u64,
     pub leading_entries: u64,
     pub starts_segment: bool,
+    pub has_parity: bool,
 }
 
 /// A file's line in the index. The order of the fields is part of the format.
@@ -61,6 +62,7 @@ impl Summary {
             let log = self.log.get_or_insert_default();
             log.entries = log.entries.saturating_add(entry.records);
             log.starts_segment |= entry.content.starts_segment();
+            log.has_parity |= entry.content == Content::Parity;
             if !log.starts_segment {
                 log.leading_entries = log.leading_entries.saturating_add(entry.records);
             }

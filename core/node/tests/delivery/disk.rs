@@ -45,6 +45,7 @@ struct Medium {
     lost_power: bool,
     faults: Faults,
     syncs: u32,
+    frames_behind_holes: usize,
 }
 
 /// One process's handle on a simulated disk.
@@ -66,6 +67,7 @@ impl SimDisk {
             lost_power: false,
             faults: Faults::default(),
             syncs: 0,
+            frames_behind_holes: 0,
         };
         Self { medium: Rc::new(medium.into()), life: 0 }
     }
@@ -128,6 +130,11 @@ impl SimDisk {
         self.medium.borrow().syncs
     }
 
+    /// How many unsynced frames have outlived a power cut that destroyed frames in front of them.
+    pub fn frames_behind_holes(&self) -> usize {
+        self.medium.borrow().frames_behind_holes
+    }
+
     /// Bytes in all files.
     pub fn size(&self) -> usize {
         self.medium.borrow().files.values().map(|file| file.bytes.len()).sum()
@@ -171,7 +178,7 @@ impl Medium {
         if !power_cut {
             return;
         }
-        let Self { files, removed, rng, .. } = self;
+        let Self { files, removed, rng, frames_behind_holes, .. } = self;
         files.extend(removed.drain(..).filter(|_| rng.bool()));
         files.retain(|_, file| file.named || rng.bool());
         for file in files.values_mut() {
@@ -187,6 +194,8 @@ impl Medium {
                 2 => file.bytes[start..end].fill(0),
                 _ => rng.fill(&mut file.bytes[start..end]),
             }
+            let behind = file.bytes.get(end..).filter(|_| start < end).unwrap_or_default();
+            *frames_behind_holes += behind.iter().filter(|&&byte| byte == 0).count();
             (file.synced, file.named) = (file.bytes.len(), true);
         }
     }

@@ -139,12 +139,33 @@ fn check(world: &World, shelf: &Shelf, plot: Plot, seed: u64) {
         losses_made(world).saturating_sub(losses.iter().filter(|it| is_from_sender(it)).count());
     let reported = audit.certainly_lost();
     assert!(
-        reported <= missing + own || has_failing_store_kept_frames(world, losses),
+        reported <= missing + own + named_exceptions(world, plot, losses)
+            || has_failing_store_kept_frames(world, losses),
         "seed {seed} ({plot:?}) reports {reported} of {missing} + {own}: {told:?}"
     );
 }
 
-/// Whether the exception that the manual names may apply: a store that failed may have frames which it
+/// The most records that two exceptions which the manual names can add to the count.
+fn named_exceptions(world: &World, plot: Plot, losses: &[Loss]) -> usize {
+    match plot {
+        Plot::Plain => 0,
+        // A power cut may have destroyed their keyframe, so that they could not be acknowledged.
+        Plot::Overflow => {
+            world.store().frames_behind_holes() * usize::from(world.setup.encode.batch)
+        }
+        // Each clone of a damaged spool reports the damage.
+        Plot::Copies => {
+            let is_repeat = |&(at, loss): &(usize, &Loss)| {
+                world.edges.len() > 1
+                    && loss.cause() == Cause::Damaged
+                    && losses[..at].contains(loss)
+            };
+            losses.iter().enumerate().filter(is_repeat).map(|(_, it)| it.records as usize).sum()
+        }
+    }
+}
+
+/// Whether a third exception may apply: a store that failed may have frames which it
 /// never acknowledged, and a power cut may have damaged the same frames in the spool.
 fn has_failing_store_kept_frames(world: &World, losses: &[Loss]) -> bool {
     world.has_said("cannot write to the store: Input/output")

@@ -1,6 +1,6 @@
 //! A node's alerts as state, which every sample of its host repeats.
 //!
-//! The metric [`ALERT_COUNT`](super::ALERT_COUNT) says how many alerts stand on the node, and a
+//! The metric [`ALERT_COUNT`] says how many alerts stand on the node, and a
 //! flag named `alert:NAME@DEVICE` says for each whether it does. [`AlertState`] follows them.
 
 use std::collections::BTreeMap;
