@@ -89,6 +89,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     let mut findings = survey(&mut environment.start_providers()?, &options.selection);
     findings.unread = unread_gpus(&sysfs, &findings.devices, &options.selection);
+    options.selection.warn_of_unmatched();
     if let Some(path) = &options.capture {
         // The tables name processes and mount points, and are left out.
         let tables = std::mem::take(&mut findings.tables);
@@ -194,7 +195,11 @@ fn unread_gpus(sysfs: &Sysfs, devices: &[Device], selection: &Selection) -> Vec<
                 0x8086 => ("Intel", &["i915", "xe"], "install its firmware, and load i915 or xe"),
                 _ => return None,
             };
-        let cause = match link_name(&folder.join("driver")) {
+        let driver = link_name(&folder.join("driver"));
+        let is_passed_on = driver.as_deref() == Some("vfio-pci");
+        let remedy =
+            if is_passed_on { "run an agent in the virtual machine that has it" } else { remedy };
+        let cause = match driver {
             Some(driver) if drivers.contains(&driver.as_str()) => return None,
             Some(driver) => format!("this GPU of {vendor}'s is bound to {driver}"),
             None => format!("no kernel driver has bound this GPU of {vendor}'s"),

@@ -1,11 +1,15 @@
 //! The settings that include and exclude providers, devices and metrics.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use clap::Args;
 use emberwire_schema::descriptor::HOST;
 use serde::{Deserialize, Deserializer, de};
 use wildmatch::WildMatch;
+
+use crate::log::say;
 
 /// What is read and sent. A name counts if it matches the `include` list, or that is empty, and
 /// does not match the `exclude` list.
@@ -41,20 +45,25 @@ pub struct Selection {
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     #[serde(deserialize_with = "patterns")]
     exclude_metrics: Vec<String>,
+
+    /// The patterns that have matched a name so far. Clones share them.
+    #[arg(skip)]
+    #[serde(skip)]
+    matched: Arc<Mutex<BTreeSet<String>>>,
 }
 
 impl Selection {
     pub fn has_provider(&self, name: &str) -> bool {
-        selects(&self.include_providers, &self.exclude_providers, name)
+        self.selects(&self.include_providers, &self.exclude_providers, name)
     }
 
     /// The host carries the node's alerts, so it always counts.
     pub fn has_device(&self, address: &str) -> bool {
-        address == HOST || selects(&self.include_devices, &self.exclude_devices, address)
+        self.selects(&self.include_devices, &self.exclude_devices, address) || address == HOST
     }
 
     pub fn has_metric(&self, name: &str) -> bool {
-        selects(&self.include_metrics, &self.exclude_metrics, name)
+        self.selects(&self.include_metrics, &self.exclude_metrics, name)
     }
 
     /// A pattern for providers that matches none of `names`, and so is a mistake.
@@ -64,17 +73,44 @@ impl Selection {
             .map(|pattern| pattern.trim())
             .find(|pattern| !pattern.is_empty() && !names.iter().any(|name| matches(pattern, name)))
     }
+
+    /// Names each pattern for devices or metrics that has matched nothing. That is no error, since
+    /// one file may serve boxes of several kinds, and hardware may come later.
+    pub fn warn_of_unmatched(&self) {
+        let matched = self.matched();
+        for (setting, patterns) in [
+            ("include-devices", &self.include_devices),
+            ("exclude-devices", &self.exclude_devices),
+            ("include-metrics", &self.include_metrics),
+            ("exclude-metrics", &self.exclude_metrics),
+        ] {
+            for pattern in
+                patterns.iter().filter(|it| !it.trim().is_empty() && !matched.contains(*it))
+            {
+                say!("{pattern:?} in {setting} matches nothing so far: `probe` shows the names");
+            }
+        }
+    }
+
+    fn selects(&self, include: &[String], exclude: &[String], name: &str) -> bool {
+        let is_listed = |list: &[String]| {
+            let found: Vec<_> = list.iter().filter(|pattern| matches(pattern, name)).collect();
+            self.matched().extend(found.iter().copied().cloned());
+            !found.is_empty()
+        };
+        let includes_all = include.iter().all(|pattern| pattern.trim().is_empty());
+        let (is_included, is_excluded) = (is_listed(include), is_listed(exclude));
+        (includes_all || is_included) && !is_excluded
+    }
+
+    fn matched(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.matched.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// Case is ignored, because vendors' tools print PCI addresses in capitals.
 fn matches(pattern: &str, name: &str) -> bool {
     WildMatch::new(&pattern.trim().to_ascii_lowercase()).matches(&name.to_ascii_lowercase())
-}
-
-fn selects(include: &[String], exclude: &[String], name: &str) -> bool {
-    let is_listed = |list: &[String]| list.iter().any(|pattern| matches(pattern, name));
-    let includes_all = include.iter().all(|pattern| pattern.trim().is_empty());
-    (includes_all || is_listed(include)) && !is_listed(exclude)
 }
 
 /// Reads a list of the file, or a string as its flag would be read.

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use tar::{Builder, EntryType, Header};
 
-use crate::providers::files::name_of;
+use crate::providers::files::{Use, name_of};
 use crate::providers::sysfs::Sysfs;
 
 /// The links that providers follow or take a name from, without reading a file behind them.
@@ -34,13 +34,19 @@ type Tree = BTreeMap<PathBuf, Node>;
 pub fn save(path: &Path, sysfs: &Sysfs, proc_root: &Path, findings: &str) -> io::Result<()> {
     let mut tree = Tree::from([("proc".into(), Node::Folder)]);
     let top = fs::canonicalize(sysfs.root()).unwrap_or(sysfs.root().into());
-    for (file, text) in sysfs.files().take_journal() {
+    for (file, how) in sysfs.files().take_journal() {
+        let node = match how {
+            Use::Listed => None,
+            Use::Read(text) => Some(Node::File(text)),
+            // Reading a folder fails too, so a sensor that is blind here is blind in the replay.
+            Use::Failed => Some(Node::Folder),
+        };
         if let Ok(inside) = file.strip_prefix(proc_root) {
-            tree.extend(text.map(|text| (Path::new("proc").join(inside), Node::File(text))));
+            tree.extend(node.map(|node| (Path::new("proc").join(inside), node)));
         } else if let Ok(inside) = file.strip_prefix(sysfs.root()).or(file.strip_prefix(&top))
-            && let (Some(real), Some(text)) = (add_way(&mut tree, &top, inside), text)
+            && let (Some(real), Some(node)) = (add_way(&mut tree, &top, inside), node)
         {
-            tree.insert(real, Node::File(text));
+            tree.insert(real, node);
         }
     }
 

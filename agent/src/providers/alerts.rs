@@ -1,6 +1,6 @@
 //! Judges one device in each round: heat, health, throttling, blindness and loss.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use emberwire_schema::descriptor::alert::{BLIND, LOST, THROTTLING, UNDERVOLTAGE};
@@ -8,7 +8,7 @@ use emberwire_schema::descriptor::{self, ASLEEP, hardware, throttle};
 use emberwire_schema::{Absence, Metric, pb};
 
 use super::merge::{Heat, Limits};
-use super::readings::{Entry, Verdict};
+use super::readings::{Entry, Provenance, Verdict};
 use super::track::Measurements;
 
 /// A card at its power limit throttles on and off all the time. That is one alert, not hundreds.
@@ -28,6 +28,8 @@ pub struct Judge {
     last_seen: Option<Instant>,
     /// The names of the temperatures and health flags that have had a value.
     have_worked: BTreeSet<String>,
+    /// For each temperature whose alert stands, the sources that have been too hot.
+    overheated: HashMap<String, HashSet<Provenance>>,
 }
 
 impl Judge {
@@ -42,13 +44,14 @@ impl Judge {
             last_lost: None,
             last_seen: None,
             have_worked,
+            overheated: HashMap::new(),
         }
     }
 
     /// The verdicts of the round at `at`. `is_lost` says that the device is gone, or has been
     /// since the round before.
     pub fn judge(&mut self, at: Instant, measured: &Measurements, is_lost: bool) -> Vec<Verdict> {
-        let heat = measured.metrics.iter().filter_map(|entry| self.heat(entry));
+        let heat = measured.metrics.iter().filter_map(|entry| self.heat(entry, measured));
         let health = measured.metrics.iter().filter_map(|entry| health(entry, measured));
         let mut verdicts: Vec<_> = heat.chain(health).collect();
         verdicts.extend(self.throttling(at, measured));
@@ -60,9 +63,29 @@ impl Judge {
         verdicts
     }
 
-    fn heat(&self, entry: &Entry<f64>) -> Option<Verdict> {
+    /// Whether an alert about a temperature stands.
+    pub fn is_hot(&self) -> bool {
+        !self.overheated.is_empty()
+    }
+
+    /// A sensor that was too hot and now fails, while a cooler one of another die has its metric.
+    /// A vendor's library is different: the kernel's file that stands in for it is of the same die.
+    fn hidden_heat<'a>(
+        &self,
+        entry: &Entry<f64>,
+        measured: &'a Measurements,
+    ) -> Option<&'a Entry<f64>> {
+        let sources = self.overheated.get(&entry.metric.name)?;
+        measured.failures.iter().find(|failure| {
+            let is_other_die =
+                matches!(failure.source, Provenance::Kernel(_)) || failure.source == entry.source;
+            failure.metric == entry.metric && sources.contains(&failure.source) && is_other_die
+        })
+    }
+
+    fn heat(&mut self, entry: &Entry<f64>, measured: &Measurements) -> Option<Verdict> {
         let name = format!("temperature_{}", descriptor::temperature_sensor(&entry.metric)?);
-        Some(match (&entry.outcome, self.limits.judge(entry)) {
+        let verdict = match (&entry.outcome, self.limits.judge(entry)) {
             (Ok(degrees), Some(Heat::TooHot { limit })) => {
                 let place = if *degrees > limit { "above" } else { "at" };
                 Verdict::new(
@@ -71,6 +94,7 @@ impl Judge {
                     format!("{degrees} °C is {place} the limit of {limit} °C"),
                 )
             }
+            _ if self.hidden_heat(entry, measured).is_some() => return None,
             (Ok(degrees), Some(Heat::Cool)) => {
                 Verdict::new(&name, false, format!("down to {degrees} °C"))
             }
@@ -79,7 +103,14 @@ impl Judge {
                 Verdict::new(&name, false, &*missing.cause)
             }
             _ => return None,
-        })
+        };
+        if verdict.stands {
+            let sources = self.overheated.entry(entry.metric.name.clone()).or_default();
+            sources.insert(entry.source.clone());
+        } else {
+            self.overheated.remove(&entry.metric.name);
+        }
+        Some(verdict)
     }
 
     fn throttling(&mut self, at: Instant, measured: &Measurements) -> Option<Verdict> {
@@ -117,7 +148,7 @@ impl Judge {
     fn blindness(&mut self, at: Instant, measured: &Measurements) -> Option<Verdict> {
         let Some(entry) = self.blind_spot(measured) else {
             self.last_seen = Some(at);
-            return Some(Verdict::new(BLIND, false, "it can be read again"));
+            return Some(Verdict::new(BLIND, false, "none of its sensors fails any more"));
         };
         let cause = &entry.outcome.as_ref().err()?.cause;
         let is_lasting = self.last_seen.is_none_or(|last| at > last + BLIND_AFTER);
@@ -138,14 +169,16 @@ impl Judge {
         let has_worked = |entry: &Entry<f64>| self.have_worked.contains(&entry.metric.name);
         let has_temperature =
             vital.clone().filter(is_temperature).any(|entry| entry.outcome.is_ok());
-        vital.into_iter().find(|entry| {
+        let hidden_heat = vital.clone().find_map(|entry| self.hidden_heat(entry, measured));
+        let unreadable = vital.into_iter().find(|entry| {
             let is_withdrawn = entry.absence() == Some(Absence::Unsupported) && has_worked(entry);
             entry.essential && is_unreadable(entry)
                 || entry.has_failed() && has_worked(entry)
                 || !has_temperature
                     && is_temperature(entry)
                     && (is_unreadable(entry) || is_withdrawn)
-        })
+        });
+        unreadable.or(hidden_heat)
     }
 }
 
@@ -169,8 +202,9 @@ fn health(entry: &Entry<f64>, measured: &Measurements) -> Option<Verdict> {
     match &entry.outcome {
         Ok(0.0) => Some(Verdict::new(name, true, trouble())),
         Ok(_) => Some(Verdict::new(name, false, "healthy again")),
-        // Some sources can only tell of a fault, and say nothing once it is over.
-        Err(missing) if missing.absence == Absence::Unsupported => {
+        // Some sources can only tell of a fault, and say nothing once it is over. Those that know
+        // of the memory's health also tell when it is good.
+        Err(missing) if missing.absence == Absence::Unsupported && name != "memory" => {
             Some(Verdict::new(name, false, "no fault is reported any more"))
         }
         Err(_) => None,
@@ -179,7 +213,7 @@ fn health(entry: &Entry<f64>, measured: &Measurements) -> Option<Verdict> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::readings::{Missing, Provenance, Reading, Readings};
+    use super::super::readings::{Missing, Reading, Readings};
     use super::super::track::Track;
     use super::*;
     use crate::config::providers::ProviderSettings;
@@ -235,6 +269,12 @@ mod tests {
         assert_eq!(changes("temperature_gpu", 10, series), [(0, true)]);
         let series = [Ok(0.0), failed(), Ok(1.0)].map(only(Metric::SOC_OK));
         assert_eq!(changes("soc", 10, series), [(0, true), (2, false)]);
+    }
+
+    #[test]
+    fn memory_that_was_critical_is_not_well_for_being_unknown() {
+        let series = [Ok(0.0), Err(Missing::unsupported()), Ok(1.0)].map(only(Metric::MEMORY_OK));
+        assert_eq!(changes("memory", 10, series), [(0, true), (2, false)]);
     }
 
     #[test]

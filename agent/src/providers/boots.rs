@@ -103,11 +103,12 @@ impl Boots {
                 run.reason.clone()
             }
             Some(run) => {
-                let (manner, ending) = match run.has_stopped {
-                    true => ("clean", "after a clean shutdown"),
-                    false => ("unclean", "without a shutdown"),
+                let (manner, ending, link) = match run.has_stopped {
+                    true => ("clean", "after a clean shutdown", ", and then"),
+                    false => ("unclean", "without a shutdown", ":"),
                 };
-                let why = cause.as_ref().map(|(_, words)| format!(": {words}")).unwrap_or_default();
+                let why =
+                    cause.as_ref().map(|(_, words)| format!("{link} {words}")).unwrap_or_default();
                 self.tell("reboot", format!("the box has rebooted {ending}{why}"));
                 cause.map_or(manner, |(name, _)| name).into()
             }

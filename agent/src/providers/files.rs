@@ -15,11 +15,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use emberwire_core::pacing::Backoff;
-use emberwire_schema::MetricInfo;
+use emberwire_schema::{Absence, MetricInfo};
 use rustix::fs::StatVfs;
 use rustix::io::Errno;
 
 use super::readings::{Entry, Missing, Provenance, Reading, Readings};
+use crate::log::say;
 
 /// How long a read may take.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -38,8 +39,17 @@ const CONSTANTS_LAST: Duration = Duration::from_secs(10);
 /// What a file holds, or why it cannot be read. `None` means that there is no such file.
 pub type Content<T> = Option<Result<T, Missing>>;
 
-/// The paths that were used, each with its last text unless it is a folder.
-pub type Journal = BTreeMap<PathBuf, Option<String>>;
+/// The paths that were used, each with its last use.
+pub type Journal = BTreeMap<PathBuf, Use>;
+
+/// What came of using a path.
+pub enum Use {
+    /// It was found in its folder.
+    Listed,
+    Read(String),
+    /// Its read failed, hung or was denied.
+    Failed,
+}
 
 /// A handle to the helper threads. Clones share them.
 #[derive(Clone, Default)]
@@ -56,6 +66,7 @@ struct State {
     /// Each helper thread holds a clone, which counts them.
     threads: Arc<()>,
     constants: HashMap<PathBuf, String>,
+    earlier_constants: HashMap<PathBuf, String>,
     constants_since: Option<Instant>,
     journal: Option<Journal>,
 }
@@ -87,11 +98,11 @@ impl Files {
     }
 
     /// Notes in the journal that `path` was used.
-    pub fn note(&self, path: &Path, text: Option<&str>) {
+    pub fn note(&self, path: &Path, how: impl FnOnce() -> Use) {
         if !self.is_private
             && let Some(journal) = &mut self.lock().journal
         {
-            journal.insert(path.into(), text.map(Into::into));
+            journal.insert(path.into(), how());
         }
     }
 
@@ -111,7 +122,10 @@ impl Files {
 
     /// The same for a file that every kernel with that feature has.
     pub fn required_text(&self, path: &Path) -> Result<String, Missing> {
-        self.text(path).unwrap_or_else(|| Err(Missing::unsupported()))
+        self.text(path).unwrap_or_else(|| {
+            let remedy = "an old kernel lacks it, and a capture leaves out what is private";
+            Err(Missing { cause: "there is no such file".into(), remedy, ..Missing::unsupported() })
+        })
     }
 
     /// The size and the free space of the file system that is mounted at `path`.
@@ -143,28 +157,41 @@ impl Files {
         Some(self.text(path)?.and_then(parse))
     }
 
-    /// The text of a file that seldom changes, such as a name or a limit, if it can be read.
+    /// The text of a file that seldom changes, such as a name or a limit. While it cannot be read,
+    /// its last text stands in, if it has had one.
     pub fn constant(&self, path: &Path) -> Option<String> {
         let mut state = self.lock();
         if state.constants_since.is_none_or(|since| since.elapsed() > CONSTANTS_LAST) {
-            (state.constants, state.constants_since) = (HashMap::new(), Some(Instant::now()));
+            state.earlier_constants = std::mem::take(&mut state.constants);
+            state.constants_since = Some(Instant::now());
         }
         if let Some(text) = state.constants.get(path) {
             return Some(text.clone());
         }
+        let (earlier, was_stuck) =
+            (state.earlier_constants.remove(path), state.stuck.contains_key(path));
         drop(state);
-        let text = self.text(path)?.ok()?;
-        self.lock().constants.insert(path.to_owned(), text.clone());
-        Some(text)
+        let text = self.text(path)?.ok().or(earlier);
+        if !was_stuck && self.lock().stuck.contains_key(path) {
+            say!("the read of {} does not return", path.display());
+        }
+        self.lock().constants.insert(path.to_owned(), text.clone()?);
+        text
     }
 
     fn read_text(&self, path: &Path, inode: u64) -> Result<String, Missing> {
-        match self.read(path, inode, read_file)? {
-            Answer::Text(text) => {
-                self.note(path, Some(&text));
+        match self.read(path, inode, read_file) {
+            Ok(Answer::Text(text)) => {
+                self.note(path, || Use::Read(text.clone()));
                 Ok(text)
             }
-            Answer::Space(_) => unreachable!("a helper answers with what the job returns"),
+            Ok(Answer::Space(_)) => unreachable!("a helper answers with what the job returns"),
+            Err(missing) => {
+                if matches!(missing.absence, Absence::DriverError | Absence::NoPermission) {
+                    self.note(path, || Use::Failed);
+                }
+                Err(missing)
+            }
         }
     }
 
@@ -273,7 +300,9 @@ pub fn explain(error: &io::Error) -> Missing {
         Some(Errno::ACCESS) => Missing::denied("run as root"),
         Some(Errno::PERM) => Missing::refused(),
         // Boards answer so for a block that is powered down, and Wi-Fi cards while they are off.
-        Some(Errno::AGAIN | Errno::NODATA) => Missing::unknown("its sensor is switched off"),
+        Some(Errno::AGAIN | Errno::NODATA | Errno::NETDOWN) => {
+            Missing::unknown("its sensor is switched off")
+        }
         Some(Errno::OPNOTSUPP | Errno::NOENT) => Missing::unsupported(),
         _ => Missing::failed(format!("the driver failed to read it: {error}")),
     }

@@ -13,10 +13,11 @@ use emberwire_schema::Absence;
 use emberwire_schema::pb::v1::event::Kind;
 use rustix::fs::OFlags;
 
-use self::patterns::Finding;
+use self::patterns::{Finding, WEDGED};
 use super::faults::Faults;
 use super::provider::Provider;
 use super::readings::{Missing, Provenance, TableReading};
+use super::sysfs::Sysfs;
 use super::{Environment, files, pace};
 use crate::config::selection::Selection;
 use crate::outbox::Outbox;
@@ -33,6 +34,7 @@ const OVERRUN_PAUSE: Duration = Duration::from_secs(600);
 pub fn provider(environment: &Environment) -> Box<dyn Provider> {
     Box::new(KernelLog {
         path: environment.settings.kernel_log.clone().unwrap_or("/dev/kmsg".into()),
+        sysfs: environment.sysfs.clone(),
         faults: environment.faults.clone(),
         selection: environment.selection.clone(),
         outbox: environment.outbox.clone(),
@@ -45,6 +47,7 @@ pub fn provider(environment: &Environment) -> Box<dyn Provider> {
 
 struct KernelLog {
     path: PathBuf,
+    sysfs: Sysfs,
     faults: Arc<Faults>,
     selection: Arc<Selection>,
     outbox: Option<Outbox>,
@@ -120,7 +123,13 @@ impl KernelLog {
             return;
         }
         self.next_sequence = sequence.saturating_add(1);
+        if let Some(address) = patterns::find_recovery(text) {
+            self.sysfs.wedges().set(address, false);
+        }
         let Some(Finding { fault, xid }) = patterns::find(text) else { return };
+        if let (WEDGED, Ok(address)) = (fault.kind, fault.device.parse()) {
+            self.sysfs.wedges().set(address, true);
+        }
         let is_first = |(xid, witness)| self.faults.is_first_report(&fault.device, xid, witness);
         if self.selection.has_device(&fault.device) && xid.is_none_or(is_first) {
             let quoted: String = text.chars().take(MAX_QUOTED).collect();

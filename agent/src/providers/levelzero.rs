@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use emberwire_levelzero::StartError;
+use emberwire_schema::descriptor::alert::Alert;
 
 pub use self::monitor::Monitor;
 use self::outage::Outage;
@@ -20,10 +21,11 @@ pub use self::protocol::Mode;
 pub use self::report::Report;
 pub use self::server::serve;
 use self::snapshot::Snapshot;
-use super::Environment;
 use super::provider::{Device, Provider, Runtime};
 use super::readings::Readings;
 use super::sysfs::Sysfs;
+use super::{Environment, standing};
+use crate::outbox::Outbox;
 
 /// How long the first reading may take, which is more than two starts that both time out.
 const START_PATIENCE: Duration = Duration::from_secs(60);
@@ -33,12 +35,21 @@ const PATIENCE: Duration = Duration::from_millis(1400);
 pub fn provider(environment: &Environment) -> Box<dyn Provider> {
     let monitor = environment.level_zero.clone();
     let (sysfs, is_patient) = (environment.sysfs.clone(), environment.is_patient);
-    Box::new(LevelZero { monitor, sysfs, snapshot: Arc::default(), is_patient, has_read: false })
+    let outbox = environment.outbox.clone();
+    Box::new(LevelZero {
+        monitor,
+        sysfs,
+        outbox,
+        snapshot: Arc::default(),
+        is_patient,
+        has_read: false,
+    })
 }
 
 struct LevelZero {
     monitor: Monitor,
     sysfs: Sysfs,
+    outbox: Option<Outbox>,
     snapshot: Arc<Snapshot>,
     is_patient: bool,
     has_read: bool,
@@ -58,6 +69,15 @@ impl Provider for LevelZero {
         let patience = if self.has_read && !self.is_patient { PATIENCE } else { START_PATIENCE };
         self.has_read = true;
         self.snapshot = self.monitor.snapshot(Duration::ZERO, patience);
+        let (alert, stands) =
+            (Alert::new("", "quiet/level-zero/device"), self.snapshot.has_unnamed);
+        let message =
+            if stands { "a device does not tell its address" } else { "each device answers" };
+        if let (Some(change), Some(outbox)) =
+            (standing::set(alert, stands, || message.into()), &self.outbox)
+        {
+            change.announce(outbox);
+        }
         let device = |report: &Report| Device {
             index: Some(report.identity.index),
             lost: report.is_lost(),
@@ -73,7 +93,7 @@ impl Provider for LevelZero {
     }
 
     fn runtime(&self) -> Option<Runtime> {
-        let Snapshot { outage, runtime, devices } = &*self.snapshot;
+        let Snapshot { outage, runtime, devices, .. } = &*self.snapshot;
         let loader =
             runtime.as_ref().map(|loaded| loaded.loader_version.clone()).unwrap_or_default();
         let state = match outage {

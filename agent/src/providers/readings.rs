@@ -22,7 +22,13 @@ impl Missing {
     /// The device has no such sensor. This is never an alarm.
     pub fn unsupported() -> Self {
         let cause = "the device or its driver does not offer it".into();
-        Self { absence: Absence::Unsupported, cause, remedy: "a newer kernel and driver may" }
+        let remedy = "if the hardware has it, a newer kernel and driver may";
+        Self { absence: Absence::Unsupported, cause, remedy }
+    }
+
+    /// The device has no such sensor, although its file gives a value.
+    pub fn placeholder(cause: &'static str) -> Self {
+        Self { absence: Absence::Unsupported, cause: cause.into(), remedy: "nothing is wrong" }
     }
 
     /// The agent may not read it.

@@ -8,12 +8,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use emberwire_schema::descriptor::alert::Alert;
+use emberwire_schema::descriptor::table::TableKind;
 use emberwire_schema::descriptor::{ALERT_COUNT, HOST};
 use emberwire_schema::pb::v1::{self, event::Kind};
 use emberwire_schema::{Absence, Body, Value};
 
 use self::device::KnownDevice;
 use self::tables::Tables;
+use super::faults::Faults;
 use super::merge::Limits;
 use super::pool::{Liveness, Round};
 use super::standing::{self, Change};
@@ -34,6 +36,7 @@ pub struct Reporter {
     limits: Limits,
     loss_hold: Duration,
     selection: Arc<Selection>,
+    faults: Arc<Faults>,
     tables: Tables,
     /// By address. PCI addresses and `gpu` sort before `host`.
     devices: BTreeMap<String, KnownDevice>,
@@ -50,7 +53,18 @@ impl Reporter {
         let loss_hold = settings.loss_hold.map_or(LOSS_HOLD, |period| period.0);
         // The host carries the alerts, so it is sampled even if none of its providers answers.
         let devices = BTreeMap::from([(HOST.into(), KnownDevice::new(HOST, limits, loss_hold))]);
-        Self { outbox, sysfs, limits, loss_hold, selection, tables, devices, inventory: None }
+        let faults = environment.faults.clone();
+        Self {
+            outbox,
+            sysfs,
+            limits,
+            loss_hold,
+            selection,
+            faults,
+            tables,
+            devices,
+            inventory: None,
+        }
     }
 
     /// Sends the round that is dated `at`.
@@ -69,10 +83,14 @@ impl Reporter {
             }
             known.name_failures(at, &outcome.measurements, &self.outbox);
             self.sysfs.sleep().note(address, at, &outcome.measurements);
+            if known.is_hot() {
+                self.sysfs.sleep().keep_watching(address, at);
+            }
             changes.extend(outcome.changes);
             measured.push(outcome.measurements);
         }
 
+        let is_first_whole_round = !is_starting && self.inventory.is_none();
         let present = self.devices.values().filter(|known| known.is_present());
         let inventory =
             inventory::build(&runtimes, present.map(|known| known.entry.clone()).collect());
@@ -83,10 +101,17 @@ impl Reporter {
         // The samples go first, so that the flush which an alert causes takes them along.
         self.send_samples(at, &measured, is_starting);
         for mut reading in tables {
+            // Two providers count faults, and either may have read the counts before the other added.
+            if reading.table.kind == TableKind::Faults {
+                reading.table = self.faults.table();
+            }
             tables::select(&mut reading.table, &self.selection);
             self.tables.report(at, reading, &self.outbox);
         }
         changes.into_iter().for_each(|change| change.announce(&self.outbox));
+        if is_first_whole_round {
+            self.selection.warn_of_unmatched();
+        }
     }
 
     fn add(&mut self, address: &str) {

@@ -23,8 +23,8 @@ use anyhow::{Result, ensure};
 
 pub use self::card::Card;
 use self::sleep::Sleep;
-use self::uevent::Wedges;
-use super::files::{self, Content, Files};
+pub use self::uevent::Wedges;
+use super::files::{self, Content, Files, Use};
 use super::rate::Count;
 use super::readings::Missing;
 
@@ -68,6 +68,11 @@ impl Sysfs {
         &self.sleep
     }
 
+    /// Which cards the kernel has given up on.
+    pub fn wedges(&self) -> &Wedges {
+        &self.wedges
+    }
+
     /// The entries of `class/CLASS` whose names start with `prefix`.
     pub fn class(&self, class: &str, prefix: &str) -> Vec<PathBuf> {
         self.list(&format!("class/{class}"), prefix)
@@ -76,7 +81,7 @@ impl Sysfs {
     /// The same for any folder, by its path from the root.
     pub fn list(&self, folder: &str, prefix: &str) -> Vec<PathBuf> {
         let entries = files::entries(&self.root.join(folder), prefix);
-        entries.iter().for_each(|entry| self.files.note(entry, None));
+        entries.iter().for_each(|entry| self.files.note(entry, || Use::Listed));
         entries
     }
 

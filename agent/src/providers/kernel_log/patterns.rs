@@ -7,6 +7,12 @@ use crate::providers::faults::Blame::{self, Application, Hardware, Unknown};
 use crate::providers::faults::{Fault, Witness, XID_LOST};
 use crate::providers::sysfs::BOARD_GPU;
 
+/// The kind of fault after which a card does no more work until it has recovered.
+pub const WEDGED: &str = "wedged";
+
+/// What a line holds when a driver has been bound to a card anew, or has reset it.
+const RECOVERIES: [[&str; 2]; 2] = [["Initialized ", " on minor "], ["GPU reset(", ") succeeded"]];
+
 /// What a line must hold, all of it, and the kind of fault that it then tells of. The first row
 /// that fits counts. Drivers log many more lines about each fault, and those fit none.
 const PATTERNS: [(&[&str], &str, Blame); 13] = [
@@ -18,12 +24,12 @@ const PATTERNS: [(&[&str], &str, Blame); 13] = [
     (&["Resetting chip for"], "reset", Unknown),
     // xe resets one engine when a job on it has faulted or hung.
     (&["Engine reset: engine_class="], "reset", Application),
-    (&["declared device ", " as wedged"], "wedged", Hardware),
+    (&["declared device ", " as wedged"], WEDGED, Hardware),
     (&["amdgpu", " page fault (src_id"], "error", Application),
     (&["amdgpu", "ring ", " timeout", "soft recovered"], "hang", Application),
     (&["amdgpu", " ring ", " timeout"], "hang", Unknown),
     (&["amdgpu", "GPU reset begin!"], "reset", Unknown),
-    (&["amdgpu", "GPU Recovery Failed"], "wedged", Hardware),
+    (&["amdgpu", "GPU Recovery Failed"], WEDGED, Hardware),
     (&["radeon", "GPU lockup"], "hang", Unknown),
 ];
 
@@ -47,6 +53,12 @@ pub fn find(text: &str) -> Option<Finding> {
         _ => pci_address(text).unwrap_or_default(),
     };
     Some(Finding { fault: Fault { device, kind, blame }, xid: None })
+}
+
+/// The card that works again, if the text of a record says so.
+pub fn find_recovery(text: &str) -> Option<Bdf> {
+    RECOVERIES.iter().find(|words| words.iter().all(|words| text.contains(words)))?;
+    pci_address(text)?.parse().ok()
 }
 
 /// The line is like `NVRM: Xid (PCI:0000:44:00): 79, pid=...`, where the address has no function.

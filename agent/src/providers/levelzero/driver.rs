@@ -46,6 +46,8 @@ struct Slot {
     address: Option<Bdf>,
     /// Its driver does not tell addresses, as an NPU's does not.
     hides_address: bool,
+    /// It was asked for its address, and that call failed.
+    has_failed_to_tell: bool,
     properties: Option<Properties>,
 }
 
@@ -166,6 +168,7 @@ impl Driver {
                 generation: self.session.generation(),
                 is_xe: card.is_some_and(Card::is_xe),
                 is_wedged: card.is_some_and(|card| card.is_wedged(&self.sysfs)),
+                is_awake: card.is_some_and(|card| !card.power(&self.sysfs).forbids_reading()),
             };
             let earlier =
                 self.snapshot.devices.iter().find(|old| old.identity.address == identity.address);
@@ -224,9 +227,11 @@ impl Driver {
                 Some(Ok(Answer::Address(address))) => slot.address = Some(address),
                 Some(Err(why)) if why.code == Code::UNSUPPORTED => slot.hides_address = true,
                 _ => {
-                    say!(
-                        "Level Zero's device {position} is left out: it does not tell its address"
-                    );
+                    if !std::mem::replace(&mut slot.has_failed_to_tell, true) {
+                        say!(
+                            "Level Zero's device {position} is left out: it does not tell its address"
+                        );
+                    }
                     return Ok(None);
                 }
             }
@@ -280,7 +285,10 @@ impl Driver {
         }
         reports.truncate(MAX_DEVICES);
         let runtime = Loaded { loader_version: self.listing.loader_version.clone(), intel_indices };
-        self.snapshot = Snapshot { outage: None, runtime: Some(runtime), devices: reports };
+        let is_unnamed = |slot: &Slot| slot.address.is_none() && !slot.hides_address;
+        let has_unnamed = self.slots.iter().any(is_unnamed);
+        self.snapshot =
+            Snapshot { outage: None, runtime: Some(runtime), devices: reports, has_unnamed };
     }
 
     fn plan_retry(&mut self) {

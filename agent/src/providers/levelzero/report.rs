@@ -34,6 +34,8 @@ pub struct Circumstances {
     pub is_xe: bool,
     /// Whether the kernel has declared the card wedged.
     pub is_wedged: bool,
+    /// Whether the kernel says that the card is awake.
+    pub is_awake: bool,
 }
 
 /// One device in one round. It always has the same metrics, each with a value or a cause.
@@ -289,6 +291,9 @@ impl Results {
             }
             (Code::UNSUPPORTED, _) => Missing::unsupported(),
             (Code::NO_PERMISSION, _) => Missing::denied(privileges),
+            (Code::LOW_POWER, _) if self.circumstances.is_awake => {
+                Missing::failed("the driver says that the card sleeps, but the kernel does not")
+            }
             (Code::LOW_POWER, _) => Missing::unknown("the device sleeps"),
             _ => {
                 let description = pb::Error::from_code(code.0).description;

@@ -23,11 +23,18 @@ pub struct Snapshot {
     pub runtime: Option<Loaded>,
     /// Every device that it ever showed. One that has gone stays here, as lost.
     pub devices: Vec<Report>,
+    /// Whether it lists a device that fails to tell its address, and so cannot be reported.
+    pub has_unnamed: bool,
 }
 
 impl Default for Snapshot {
     fn default() -> Self {
-        Self { outage: Some(Outage::Silent), runtime: None, devices: Vec::new() }
+        Self {
+            outage: Some(Outage::Silent),
+            runtime: None,
+            devices: Vec::new(),
+            has_unnamed: false,
+        }
     }
 }
 

@@ -62,6 +62,11 @@ impl KnownDevice {
         self.present
     }
 
+    /// Whether an alert about one of its temperatures stands.
+    pub fn is_hot(&self) -> bool {
+        self.judge.is_hot()
+    }
+
     /// Takes what the providers have found of it, which is nothing if none lists it any more.
     pub fn update(&mut self, at: Instant, observation: Option<Observation>) -> Outcome {
         let is_host = self.track.address() == HOST;
@@ -100,7 +105,10 @@ impl KnownDevice {
     pub fn name_failures(&mut self, at: Instant, measured: &Measurements, outbox: &Outbox) {
         let address = &self.entry.address;
         self.failures.retain(|_, last| at < *last + FAILURE_FORGOTTEN);
-        for Entry { metric, source, outcome, .. } in &measured.failures {
+        // A sensor's own metric says more than the global temperature, which it fills too.
+        let mut failures: Vec<_> = measured.failures.iter().collect();
+        failures.sort_by_key(|entry| entry.metric.name == Metric::TEMPERATURE_GLOBAL.name());
+        for Entry { metric, source, outcome, .. } in failures {
             let is_news = self.failures.insert(source.clone(), at).is_none();
             if let (Err(missing), true) = (outcome, is_news && self.present) {
                 let message = format!("{source} gives no {}: {}", metric.name, missing.cause);

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
+use emberwire_schema::Metric;
 use emberwire_schema::descriptor::hardware::{
     FAN_DUTY, FAN_SPEED, GTT_SIZE, GTT_USED, MEMORY_FREQUENCY, POWER_CAP,
 };
 use emberwire_schema::descriptor::{UTILIZATION_ESTIMATED, temperature_metric};
-use emberwire_schema::{Metric, MetricInfo};
 
 use super::Sysfs;
 use super::card::{AMD, Card};
@@ -118,6 +118,9 @@ impl Gpu {
             fill_temperatures(sysfs, folder, readings);
             power_share = fill_power(sysfs, folder, readings);
             files.fill(readings, Metric::FREQUENCY, folder.join("freq1_input"), Reading::hertz);
+        } else {
+            let source = Provenance::Kernel(device.join("hwmon"));
+            readings.push(Metric::TEMPERATURE_GPU, source, Err(Missing::unsupported()));
         }
         let path = device.join("gpu_busy_percent");
         let load = files.fill(readings, Metric::UTILIZATION, path.clone(), Reading::whole);
@@ -200,7 +203,8 @@ fn fill_temperatures(sysfs: &Sysfs, folder: &Path, readings: &mut Readings) {
     if let Some(memory) = memory.as_mut().filter(|memory| memory.celsius == Ok(0.0))
         && edge.iter().chain(&junction).any(is_warm)
     {
-        memory.celsius = Err(Missing::unsupported());
+        memory.celsius =
+            Err(Missing::placeholder("it gives 0 °C beside a warm die, so it has no sensor"));
     }
     let mut all: Vec<_> = [&edge, &junction, &memory].into_iter().flatten().cloned().collect();
     Temperature::sort(&mut all);
@@ -211,11 +215,11 @@ fn fill_temperatures(sysfs: &Sysfs, folder: &Path, readings: &mut Readings) {
     if let Some(sensor) = edge.or(junction.clone()) {
         sensor.push_as(Metric::TEMPERATURE_GPU, readings).essential = true;
     }
-    let memory_metric = MetricInfo::from(Metric::TEMPERATURE_MEMORY);
-    for (sensor, metric) in [(junction, temperature_metric("junction")), (memory, memory_metric)] {
-        if let Some(sensor) = sensor {
-            sensor.push_as(metric, readings);
-        }
+    if let Some(sensor) = junction {
+        sensor.push_as(temperature_metric("junction"), readings).essential = true;
+    }
+    if let Some(sensor) = memory {
+        sensor.push_as(Metric::TEMPERATURE_MEMORY, readings);
     }
 }
 

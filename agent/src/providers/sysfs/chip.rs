@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use emberwire_schema::MetricInfo;
 
 use super::Sysfs;
-use crate::providers::files::{self, name_of};
+use crate::providers::files::{self, link_name, name_of};
 use crate::providers::readings::{Entry, Missing, Provenance, Reading, Readings};
 
 #[derive(Clone)]
@@ -15,10 +15,14 @@ pub struct Chip {
 }
 
 impl Chip {
-    /// The chips in these folders. One without a name is left out.
+    /// The chips in these folders. One whose name cannot be read goes by its driver's or its folder's.
     pub fn all_in(sysfs: &Sysfs, folders: Vec<PathBuf>) -> Vec<Self> {
         let named = |folder: PathBuf| {
-            Some(Self { name: sysfs.files.constant(&folder.join("name"))?, folder })
+            let file = folder.join("name");
+            let stand_in =
+                || link_name(&folder.join("device/driver")).unwrap_or(name_of(&folder).into());
+            let name = sysfs.files.constant(&file).or_else(|| file.exists().then(stand_in))?;
+            Some(Self { name, folder })
         };
         folders.into_iter().filter_map(named).collect()
     }

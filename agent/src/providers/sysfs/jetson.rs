@@ -183,12 +183,13 @@ impl Rail {
         Some(Self { name: metric_part(&name), factors, divisor: 1 })
     }
 
-    fn milliwatts(&self, sysfs: &Sysfs) -> Result<i64, Missing> {
-        let multiply = |product: i64, path: &PathBuf| {
-            let factor = sysfs.files.number(path).unwrap_or_else(|| Err(Missing::unsupported()))?;
-            Ok(product.saturating_mul(factor))
-        };
-        let product = self.factors.iter().try_fold(1, multiply)?;
+    /// A failure comes with the file that has failed.
+    fn milliwatts(&self, sysfs: &Sysfs) -> Result<i64, (&Path, Missing)> {
+        let mut product = 1_i64;
+        for path in &self.factors {
+            let factor = sysfs.files.number(path).unwrap_or_else(|| Err(Missing::unsupported()));
+            product = product.saturating_mul(factor.map_err(|missing| (&**path, missing))?);
+        }
         Ok(product.saturating_add(self.divisor / 2) / self.divisor)
     }
 }
@@ -200,13 +201,14 @@ fn fill_sum(
     rails: &[&Rail],
     readings: &mut Readings,
 ) {
-    let Some(mut named) = rails.first() else { return };
-    let sum = rails.iter().try_fold(0, |sum: i64, rail| {
-        named = rail;
-        Ok(sum.saturating_add(rail.milliwatts(sysfs)?))
-    });
-    let outcome = sum.and_then(|milliwatts| Reading::milliwatts(milliwatts, None));
-    readings.push(metric, Provenance::Kernel(named.factors[0].clone()), outcome);
+    let Some(first) = rails.first() else { return };
+    let sum =
+        rails.iter().try_fold(0, |sum: i64, rail| Ok(sum.saturating_add(rail.milliwatts(sysfs)?)));
+    let (path, outcome) = match sum {
+        Ok(milliwatts) => (&*first.factors[0], Reading::milliwatts(milliwatts, None)),
+        Err((path, missing)) => (path, Err(missing)),
+    };
+    readings.push(metric, Provenance::Kernel(Path::to_owned(path)), outcome);
 }
 
 /// Adds the counts of the supply's events, and returns them. The hardware lowers all clocks for a

@@ -28,6 +28,8 @@ const CPU_CHIPS: [(&str, &str, &[&str]); 3] = [
     ("k10temp", "cpu", &["Tdie", "Tctl"]),
     ("zenpower", "cpu", &["Tdie", "Tctl"]),
 ];
+/// How the labels of their other dies begin.
+const CPU_PARTS: [&str; 2] = ["Core", "Tccd"];
 
 pub fn provider(environment: &Environment) -> Box<dyn Provider> {
     let (sysfs, pace) = (environment.sysfs.clone(), environment.slow_interval);
@@ -134,7 +136,16 @@ impl Layout {
             let label = |channel| chip.label(sysfs, "temp", channel).unwrap_or_default();
             channels.iter().copied().find(|&channel| label(channel).starts_with(start))
         };
-        let channels = labels.iter().find_map(labelled).map_or(channels, |whole| vec![whole]);
+        if let Some(whole) = labels.iter().find_map(labelled) {
+            // A core or a chiplet shows only when it is too hot.
+            let is_part = |&channel: &u32| {
+                let label = chip.label(sysfs, "temp", channel).unwrap_or_default();
+                CPU_PARTS.iter().any(|start| label.starts_with(start))
+            };
+            let parts = std::mem::replace(&mut channels, vec![whole]).into_iter().filter(is_part);
+            let (name, folder) = ((*name).into(), chip.folder.clone());
+            self.others.push(Thermometer { name, folder, channels: parts.collect() });
+        }
         self.cpus.push(Thermometer { name: (*name).into(), folder: chip.folder, channels });
     }
 }

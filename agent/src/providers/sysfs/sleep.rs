@@ -120,6 +120,13 @@ impl Sleep {
         }
     }
 
+    /// Gives the device no rest, however idle it is, because it is too hot.
+    pub fn keep_watching(&self, address: &str, now: Instant) {
+        if let Some(activity) = self.lock().get_mut(address) {
+            (activity.quiet_since, activity.rested_at) = (now, None);
+        }
+    }
+
     /// Whether the device was hard at work in its latest round.
     pub fn is_busy(&self, address: &str) -> bool {
         self.lock().get(address).is_some_and(|activity| activity.is_busy)
@@ -184,6 +191,17 @@ mod tests {
     #[test]
     fn an_idle_card_that_stays_awake_gets_ever_rarer_rests() {
         assert_eq!(rests(700, |_| 0.0), [20, 60, 140, 300, 620]);
+    }
+
+    #[test]
+    fn a_card_that_is_too_hot_is_never_left_alone() {
+        let (sleep, start) = (Sleep::default(), Instant::now());
+        let (mut activity, later) = (Activity::new(start), start + Duration::from_secs(20));
+        activity.note(later, 0.0, false);
+        assert!(activity.is_resting(later, Duration::ZERO));
+        sleep.lock().insert("card".into(), activity);
+        sleep.keep_watching("card", later);
+        assert!(!sleep.lock()["card"].is_resting(later, Duration::ZERO));
     }
 
     #[test]

@@ -6,6 +6,7 @@ use emberwire_schema::descriptor::{HOST, temperature_metric};
 use emberwire_schema::{Metric, MetricInfo};
 
 use super::{BOARD_GPU, Sysfs, metric_part};
+use crate::providers::files::name_of;
 use crate::providers::provider::{Device, Provider};
 use crate::providers::readings::{Missing, Provenance, Reading, Readings};
 use crate::providers::{Environment, host};
@@ -70,9 +71,12 @@ struct Zone {
 
 fn zones(sysfs: &Sysfs) -> Vec<Zone> {
     let named = |folder: PathBuf| {
-        Some(Zone { name: short_name(&sysfs.files.constant(&folder.join("type"))?), folder })
+        // A zone whose type cannot be read may be hot all the same.
+        let kind = sysfs.files.constant(&folder.join("type")).filter(|kind| !kind.is_empty());
+        let numbered = name_of(&folder).trim_start_matches("thermal_");
+        Zone { name: short_name(kind.as_deref().unwrap_or(numbered)), folder }
     };
-    sysfs.class("thermal", "thermal_zone").into_iter().filter_map(named).collect()
+    sysfs.class("thermal", "thermal_zone").into_iter().map(named).collect()
 }
 
 /// A zone's type as part of a metric's name: `CPU-therm` and `cpu_thermal` are both `cpu`.
@@ -112,15 +116,15 @@ impl Zone {
     }
 
     fn millis(&self, sysfs: &Sysfs) -> Option<Result<i64, Missing>> {
-        Some(sysfs.files.number(&self.folder.join("temp"))?.and_then(|millis| match millis {
-            SWITCHED_OFF => Err(Missing::unknown("its sensor is switched off")),
-            _ if PLACEHOLDERS.contains(&(&self.name, millis)) => Err(Missing {
-                cause: "the zone gives a constant, and not a temperature".into(),
-                remedy: "none is needed",
-                ..Missing::unsupported()
-            }),
-            _ => Ok(millis),
-        }))
+        Some(match sysfs.files.number(&self.folder.join("temp"))? {
+            Ok(SWITCHED_OFF) => Err(Missing::unknown("its sensor is switched off")),
+            Ok(millis) if PLACEHOLDERS.contains(&(&self.name, millis)) => {
+                Err(Missing::placeholder("the zone gives a constant, and not a temperature"))
+            }
+            // Older kernels answer with an I/O error while the radio is off.
+            Err(_) if self.name.starts_with("iwlwifi") => Err(Missing::unknown("its radio is off")),
+            outcome => outcome,
+        })
     }
 
     /// Its lowest trip point at which the kernel shuts down or reports an emergency, in °C. The

@@ -16,7 +16,7 @@ const KERNEL_EVENTS: u32 = 1;
 /// Most bytes in an event, with room to spare.
 const MAX_EVENT: usize = 4096;
 
-/// The cards that the kernel has declared wedged since the agent first found a card.
+/// The cards that the kernel has declared wedged, in an event or in its log.
 pub struct Wedges {
     /// A box without a card never opens it.
     socket: LazyLock<Option<OwnedFd>, Box<dyn FnOnce() -> Option<OwnedFd> + Send>>,
@@ -40,6 +40,16 @@ fn listen() -> Result<OwnedFd, Errno> {
 }
 
 impl Wedges {
+    /// Notes what the kernel's log says about the card at `address`.
+    pub fn set(&self, address: Bdf, is_wedged: bool) {
+        let mut wedged = self.wedged.lock().unwrap_or_else(PoisonError::into_inner);
+        if is_wedged {
+            wedged.insert(address);
+        } else {
+            wedged.remove(&address);
+        }
+    }
+
     /// Takes in the events that have come, and says whether the card at `address` is wedged.
     pub fn contains(&self, address: Bdf) -> bool {
         let mut wedged = self.wedged.lock().unwrap_or_else(PoisonError::into_inner);

@@ -300,13 +300,19 @@ impl Node {
     pub fn problems(&self) -> impl Iterator<Item = (Health, String)> {
         let parts = self.devices.values().filter_map(|device| device.latest.unhealthy_part());
         let parts = parts.map(|part| if part == "gpu" { "device" } else { part });
+        let listed = parts.clone();
+        // A false health flag also raises an alert, which would only say the same again.
+        let alerts = self.status.standing().filter(move |alert| {
+            let part = if alert.name() == "soc" { "device" } else { alert.name() };
+            alert.kind() != AlertKind::Health || listed.clone().all(|it| it != part)
+        });
         let is_wrong =
             |model: &Model| model.latest.is_some_and(|it| it.verdict == Verdict::Mismatch);
         let wrong = self.models.iter().filter(move |(_, model)| is_wrong(model));
         let unnamed = Some(self.status.unnamed() as u64).filter(|count| *count > 0);
         (parts.map(|part| (Health::Failed, format!("{part} unhealthy"))))
             .chain(wrong.map(|(name, _)| (Health::Failed, format!("{name} output differs"))))
-            .chain(self.status.standing().map(|alert| (Health::of(alert), describe_alert(alert))))
+            .chain(alerts.map(|alert| (Health::of(alert), describe_alert(alert))))
             .chain(unnamed.map(|count| (Health::Alert, units::count(count, "unnamed alert"))))
             .chain(self.status.is_undecided().then(|| (Health::Unknown, "starting".into())))
     }

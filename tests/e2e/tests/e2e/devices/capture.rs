@@ -82,3 +82,14 @@ fn this_machines_own_capture_replays_and_a_bad_path_is_named() {
     replayed.assert_values("host", &[("memory_used_mib", used)]);
     capture("nowhere/box.tar").run().failure(1, "nowhere/box.tar: No such file");
 }
+
+#[test]
+fn a_sensor_that_hangs_fails_in_the_replay_too() {
+    let (sim, elsewhere) = (SimBox::without_level_zero(), SimBox::without_level_zero());
+    sim.sysfs("class/thermal/thermal_zone0", &[("type", "cpu-thermal"), ("temp", "41000")]);
+    super::make_stuck(&sim.path("sys/class/thermal/thermal_zone0/temp"));
+    sim.agent("probe").arg("--capture").arg(sim.path("box.tar")).run().success();
+    let mut tar = Command::new("tar");
+    tar.arg("-xf").arg(sim.path("box.tar")).arg("-C").arg(elsewhere.path("sys")).run().success();
+    super::watch::Watch::start(&mut elsewhere.agent("run")).alerts(&["blind@host"]);
+}

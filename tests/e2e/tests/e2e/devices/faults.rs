@@ -253,3 +253,16 @@ fn a_card_whose_calls_all_hang_is_blind_and_the_other_goes_on() {
     sim.script(&WARM.repeat(2));
     watch.alerts(&[]);
 }
+
+#[test]
+#[ignore = "needs the Level Zero loader"]
+fn a_card_that_does_not_tell_its_address_or_only_claims_to_sleep_is_not_ok() {
+    let sim = SimBox::new(Loader::Current, "[[device]]\nfaults.identity = 'unknown'\n[[device]]");
+    sim.plug("drm/card0", FIRST, &[]);
+    let mut watch = Watch::start(&mut sim.agent("run"));
+    watch.alerts(&["quiet/level-zero/device"]);
+    sim.script("[[device]]\n[[device]]");
+    watch.alerts(&[]);
+    sim.script("[[device]]\nfaults.all = 'low-power'\n[[device]]");
+    watch.alerts(&["blind@0000:03:00.0"]);
+}

@@ -56,6 +56,17 @@ fn what_came_before_the_start_is_counted_and_what_comes_later_is_also_told() {
 }
 
 #[test]
+fn a_card_that_the_log_calls_wedged_has_failed_until_it_is_bound_anew() {
+    let sim = SimBox::without_level_zero();
+    sim.plug("drm/card0", FIRST, &[]);
+    log(&sim, 3, 1, "xe 0000:03:00.0: CRITICAL: Xe has declared device 0000:03:00.0 as wedged.");
+    let mut watch = Watch::start(&mut sim.agent("run"));
+    watch.alerts(&["soc@0000:03:00.0"]);
+    log(&sim, 6, 2, "[drm] Initialized xe 1.1.0 for 0000:03:00.0 on minor 0");
+    watch.alerts(&[]);
+}
+
+#[test]
 fn a_storm_of_faults_is_counted_exactly_and_told_a_few_times() {
     let sim = SimBox::without_level_zero();
     let mut watch = Watch::start(&mut sim.agent("run"));

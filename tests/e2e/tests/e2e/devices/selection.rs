@@ -52,3 +52,18 @@ fn an_excluded_metric_is_not_sent_but_still_raises_its_alert() {
     assert!(reading(&watch.sample(FIRST, "power_w", 97.125), "temperature_junction_c").is_null());
     watch.alerts(&["temperature_global@0000:03:00.0", "temperature_junction@0000:03:00.0"]);
 }
+
+#[test]
+fn a_pattern_that_matches_nothing_is_named() {
+    let sim = mixed_box();
+    let flags = ["--include-devices=0000:3:00.0,gpu", "--exclude-metrics=power_w,processes.name"];
+    for command in [&["probe"][..], &["run", "--to=-", "--count=2", "--interval=50ms"]] {
+        let said = sim.agent(command[0]).args(&command[1..]).args(flags).run().success().stderr;
+        let named: Vec<_> = said.lines().filter(|line| line.contains("matches nothing")).collect();
+        assert!(
+            named.len() == 2 && named[0].contains("\"0000:3:00.0\" in include-devices"),
+            "{said}"
+        );
+        assert!(named[1].contains("\"processes.name\" in exclude-metrics"), "{said}");
+    }
+}

@@ -7,6 +7,7 @@ use emberwire_schema::descriptor::group;
 use serde_json::Value;
 
 use super::findings::{assert_advice, probe};
+use super::make_stuck;
 use super::watch::{Watch, reading, standing};
 
 fn zone(sim: &SimBox, number: usize, files: &[(&str, &str)]) {
@@ -84,6 +85,56 @@ fn a_zone_that_is_switched_off_or_of_no_processor_is_no_alarm() {
     zone(&sim, 1, &[("type", "gpu-thermal"), ("temp", "-256000")]);
     zone(&sim, 2, &[("type", "battery"), ("temp", "")]);
     assert_eq!(alerts_at_the_end(&run(&sim)), [""; 0]);
+}
+
+#[test]
+fn a_cool_die_does_not_stand_in_for_a_hot_one_that_fails() {
+    let sim = SimBox::without_level_zero();
+    zone(&sim, 0, &[("type", "gpu0-thermal"), ("temp", "60000")]);
+    zone(&sim, 1, &[("type", "gpu1-thermal"), ("temp", "108000")]);
+    let mut watch = Watch::start(&mut sim.agent("run"));
+    watch.alerts(&["temperature_gpu@gpu"]);
+    zone(&sim, 1, &[("temp", "")]);
+    watch.alerts(&["blind@gpu", "temperature_gpu@gpu"]);
+    assert!(watch.records().iter().all(|it| it["event"]["kind"] != "KIND_ALERT_CLEARED"));
+    zone(&sim, 1, &[("temp", "61000")]);
+    watch.alerts(&[]);
+}
+
+#[test]
+fn a_sensor_whose_name_cannot_be_read_is_still_judged() {
+    let sim = SimBox::without_level_zero();
+    zone(&sim, 3, &[("type", "soc-thermal"), ("temp", "108000")]);
+    sim.sysfs("class/hwmon/hwmon2", &[("name", "k10temp"), ("temp1_input", "108000")]);
+    make_stuck(&sim.path("sys/class/thermal/thermal_zone3/type"));
+    make_stuck(&sim.path("sys/class/hwmon/hwmon2/name"));
+    let mut watch = Watch::start(&mut sim.agent("run"));
+    watch.alerts(&["temperature_hwmon2@host", "temperature_zone3@host"]);
+    watch.agent.wait_for_stderr("thermal_zone3/type does not return");
+}
+
+#[test]
+fn a_chiplet_counts_only_when_it_is_too_hot() {
+    for (chiplet, celsius, alerts) in [("75000", 70.0, 0), ("108000", 108.0, 1)] {
+        let sim = SimBox::without_level_zero();
+        let labels = [("name", "k10temp"), ("temp1_label", "Tctl"), ("temp3_label", "Tccd1")];
+        sim.sysfs("class/hwmon/hwmon0", &labels);
+        sim.sysfs("class/hwmon/hwmon0", &[("temp1_input", "70000"), ("temp3_input", chiplet)]);
+        probe(&sim).assert_values("host", &[("temperature_cpu_c", celsius)]);
+        assert_eq!(alerts_at_the_end(&run(&sim)).len(), alerts);
+    }
+}
+
+#[test]
+fn a_radio_that_is_switched_off_is_no_alarm() {
+    let sim = SimBox::without_level_zero();
+    zone(&sim, 0, &[("type", "iwlwifi_1"), ("temp", "41000")]);
+    let mut watch = Watch::start(&mut sim.agent("run"));
+    watch.sample("host", "temperature_iwlwifi_1_c", 41.0);
+    zone(&sim, 0, &[("temp", "")]);
+    watch.sample("host", "temperature_iwlwifi_1_c", "ABSENCE_UNKNOWN");
+    watch.pass_rounds(25);
+    assert!(watch.records().iter().all(|it| it["event"]["kind"] != "KIND_ALERT_RAISED"));
 }
 
 #[test]
