@@ -52,6 +52,8 @@ pub(crate) struct Channel<M: Memory> {
     backlog: Cursor,
     /// No frame below this is ever sent again. It only rises.
     pub floor: u64,
+    /// No floor above this is announced.
+    pub floor_limit: u64,
     /// The offer, the floor and the number of ranges in the newest acknowledgement.
     pub offer: Extensions,
     collector_floor: Option<u64>,
@@ -83,6 +85,7 @@ impl<M: Memory> Channel<M> {
             compile: Cursor::default(),
             backlog: Cursor::default(),
             floor: 0,
+            floor_limit: u64::MAX,
             offer: Extensions::NONE,
             collector_floor: None,
             ranges: 0,
@@ -130,13 +133,13 @@ impl<M: Memory> Channel<M> {
         (self.compile, self.has_sent_compile) = (Cursor::default(), false);
     }
 
-    /// `limit` is the highest floor that may be announced.
-    pub fn poll_signal(&mut self, limit: u64, now: Millis) -> Option<Signal> {
+    pub fn poll_signal(&mut self, now: Millis) -> Option<Signal> {
         if core::mem::take(&mut self.owes_catalog) {
             Some(Signal::Catalog)
         } else if self.owes_floor && now >= self.next_floor_at {
             (self.owes_floor, self.next_floor_at) = (false, now.after(FLOOR_GAP));
-            Some(Signal::Floor(self.floor.max(core::mem::take(&mut self.raised_floor)).min(limit)))
+            let floor = self.floor.max(core::mem::take(&mut self.raised_floor));
+            Some(Signal::Floor(floor.min(self.floor_limit)))
         } else {
             self.refused.take().map(Signal::Refused)
         }

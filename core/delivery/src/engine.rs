@@ -61,8 +61,6 @@ pub struct Engine<M: Memory> {
     log_end: Option<u64>,
     /// Since when the compile lane has had work without a pause.
     compile_busy_since: Option<Millis>,
-    /// No floor above this is announced.
-    floor_limit: u64,
 }
 
 impl<M: Memory> Engine<M> {
@@ -83,7 +81,6 @@ impl<M: Memory> Engine<M> {
             compile_from: 0,
             log_end: None,
             compile_busy_since: None,
-            floor_limit: u64::MAX,
         }
     }
 
@@ -158,10 +155,13 @@ impl<M: Memory> Engine<M> {
         self.raise_floors();
     }
 
-    /// Announces no floor above `limit`. An acknowledgement covers all that lies below a floor, so
-    /// this lets the driver learn which of the frames that it has discarded were stored after all.
-    pub fn limit_floor(&mut self, limit: Option<u64>) {
-        self.floor_limit = limit.unwrap_or(u64::MAX);
+    /// Announces no floor above `limit` on a link. An acknowledgement covers all that lies below a
+    /// floor, so this lets the driver learn which of the frames that it has discarded were stored
+    /// after all.
+    pub fn limit_floor(&mut self, link: usize, limit: Option<u64>) {
+        if let Some(channel) = self.channels.get_mut(link) {
+            channel.floor_limit = limit.unwrap_or(u64::MAX);
+        }
     }
 
     /// Asks for a [`Signal::Floor`] on a link, and so for a new acknowledgement.
@@ -179,11 +179,11 @@ impl<M: Memory> Engine<M> {
     ) -> Option<Progress> {
         let channel = self.channels.get_mut(link)?;
         let news = channel.handle_ack(path, ack, self.compile_from, self.end, now);
-        channel.close_holes(ack, self.end.min(self.floor_limit));
+        channel.close_holes(ack, self.end.min(channel.floor_limit));
         let progress = news?;
         self.raise_floors();
         let channel = self.channels.get_mut(link)?;
-        channel.compare_floors(channel.floor.min(self.floor_limit));
+        channel.compare_floors(channel.floor.min(channel.floor_limit));
         Some(progress)
     }
 
@@ -192,7 +192,7 @@ impl<M: Memory> Engine<M> {
     pub fn poll_signal(&mut self, link: usize, path: &Path, now: Millis) -> Option<Signal> {
         let channel = self.channels.get_mut(link)?;
         channel.handle_timeout(path, now);
-        channel.poll_signal(self.floor_limit, now)
+        channel.poll_signal(now)
     }
 
     /// What a link should do now for one lane. Ask for the most urgent lane first.
@@ -292,9 +292,14 @@ impl<M: Memory> Engine<M> {
         }
     }
 
-    /// Whether any collector has said that it stores this frame, or it lies below the floor.
+    /// Whether each collector that has to store this frame has said that it does, or the frame lies
+    /// below the floor.
     pub fn is_stored(&self, number: u64) -> bool {
-        self.channels.iter().any(|channel| channel.stored.contains(number))
+        let has_it = |channel: &Channel<M>| channel.stored.contains(number);
+        match self.release {
+            Release::Any => self.channels.iter().any(has_it),
+            Release::All => !self.channels.is_empty() && self.channels.iter().all(has_it),
+        }
     }
 
     /// Whether the spool could let these frames go, although they lie above the floor.

@@ -55,7 +55,7 @@ pub use note_reader::NoteReader;
 pub use notice::{ClashCause, Notice, OsError};
 pub use random::random_u64;
 pub use reader::{Chunk, LinkInput, LinkReader, SourceOptions};
-pub use receiver::{Receiver, ReceiverOptions, Stats};
+pub use receiver::{COUNTED_AS_GAPS, Receiver, ReceiverOptions, Stats};
 pub use service::Service;
 
 /// Another name for [`LinkReader`].

@@ -19,6 +19,8 @@ pub(super) struct Audit {
     pub events: VecDeque<ReadEvent>,
     /// How many segments are missing or cut short.
     pub lost: u64,
+    /// The last segment that the index lists. Those up to it that were cut short are counted here.
+    pub last_indexed: Option<u64>,
 }
 
 impl Audit {
@@ -27,9 +29,11 @@ impl Audit {
         // Sizes are taken from an index that is older than the listing, and a segment is expected
         // only if an index that is newer than the listing still has it.
         let before = Index::load(disk)?;
-        let mut audit = Self { segments: Segment::list(disk)?, events: VecDeque::new(), lost: 0 };
+        let segments = Segment::list(disk)?;
+        let mut audit = Self { segments, events: VecDeque::new(), lost: 0, last_indexed: None };
         match before.zip(Index::load(disk)?) {
             Some((mut index, after)) => {
+                audit.last_indexed = index.entries.last().map(|entry| entry.number);
                 index.allow_for_first_release(&audit.segments);
                 index.entries.retain(|entry| entry.number >= from && after.contains(entry.number));
                 index.lost(&audit.segments).iter().for_each(|lost| audit.report(lost, store));

@@ -64,6 +64,8 @@ pub struct Reader<D> {
     /// What is still to be said about segments that the store has lost.
     findings: VecDeque<ReadEvent>,
     missing_segments: u64,
+    /// The last segment that the index has vouched for.
+    last_indexed: Option<u64>,
     /// Whether a notice has said that the store cannot be read just now.
     is_retrying: bool,
     ended: bool,
@@ -96,7 +98,7 @@ impl<D: Disk> Reader<D> {
     }
 
     fn new(disk: D, name: String, how: ReadOptions) -> Result<Self, Error> {
-        let Audit { segments, events, lost } = Audit::of(&disk, &name, how.from)
+        let Audit { segments, events, lost, last_indexed } = Audit::of(&disk, &name, how.from)
             .map_err(Error::during(format_args!("read {name}")))?;
         let mut options = ReceiverOptions::default();
         options.keys = how.keys;
@@ -117,6 +119,7 @@ impl<D: Disk> Reader<D> {
             ahead: segments.into(),
             findings: events,
             missing_segments: lost,
+            last_indexed,
             is_retrying: false,
             ended: false,
         };
@@ -237,7 +240,9 @@ impl<D: Disk> Reader<D> {
         };
         if let Some(finished) = self.scanner.take() {
             self.done += finished.segment.size;
-            if finished.is_torn() {
+            // Unless the index has found it cut short, the write of its last frame failed. That frame
+            // was never acknowledged.
+            if finished.is_torn() && Some(finished.segment.number) > self.last_indexed {
                 self.receiver.handle_scan(Scan::Junk(1), self.now);
             }
         }

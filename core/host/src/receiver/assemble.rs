@@ -116,7 +116,8 @@ impl Handler for Assembler<'_> {
             return self.rejected(Rejection::Unknown);
         };
         if let Body::Loss { loss, .. } = &body {
-            self.shared.stats.uncounted_losses += u64::from(loss.records == 0);
+            let is_uncounted = loss.records == 0 && !loss.detail.contains(super::COUNTED_AS_GAPS);
+            self.shared.stats.uncounted_losses += u64::from(is_uncounted);
             self.shared.stats.lost =
                 self.shared.stats.lost.saturating_add(loss.records.min(u32::MAX.into()));
             if matches!(loss.cause(), Cause::SpoolFull | Cause::Damaged) {

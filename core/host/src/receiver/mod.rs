@@ -17,7 +17,7 @@ use emberwire_core::receive::{FrameOutcome, Handler, Options, Trust};
 use emberwire_core::{Decoder, Origin, Scan, SessionTag, peek_catalog, peek_tag};
 use session::ReadSession;
 use shared::Shared;
-pub use stats::Stats;
+pub use stats::{COUNTED_AS_GAPS, Stats};
 
 use crate::clock::Now;
 use crate::event::{Item, ReadEvent};

@@ -1,5 +1,9 @@
 //! What a receiver counts.
 
+/// These words in the detail of a sender's loss record say that it only names the cause of records
+/// which a reader finds missing by itself.
+pub const COUNTED_AS_GAPS: &str = "counted as gaps";
+
 /// What a receiver has counted. Every frame that is skipped shows in exactly one field.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

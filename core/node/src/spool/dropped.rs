@@ -131,10 +131,10 @@ pub(crate) struct LossReport {
 
 /// The session that acknowledgements are addressed to.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Running {
-    pub boot: u32,
+struct Running {
+    boot: u32,
     /// The highest floor that it has announced.
-    pub floor: u64,
+    floor: u64,
 }
 
 impl Running {
@@ -147,7 +147,7 @@ impl Running {
 }
 
 /// The gaps that are not yet counted, in order of their numbers.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Dropped {
     gaps: Vec<Gap>,
     catalogs: Vec<CatalogCopy>,
@@ -161,6 +161,9 @@ pub(super) struct Dropped {
     /// When the collectors were last asked, unless one has answered since.
     #[serde(skip)]
     asked_at: Option<Millis>,
+    /// The highest floor that the running session has announced to them.
+    #[serde(skip)]
+    pub announced_floor: u64,
 }
 
 impl Dropped {
@@ -263,8 +266,9 @@ impl Dropped {
         &mut self,
         ack: &Ack<'_>,
         as_of: Option<Millis>,
-        running: Running,
+        running_boot: u32,
     ) -> (Vec<LossReport>, bool) {
+        let running = Running { boot: running_boot, floor: self.announced_floor };
         let is_answer = self.asked_at.take_if(|asked_at| Some(*asked_at) <= as_of).is_some();
         let asked: Vec<_> = as_of.into_iter().flat_map(|time| self.asked_boots(time)).collect();
         let (mut reports, before) = (Vec::new(), self.gaps.len());

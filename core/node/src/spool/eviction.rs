@@ -55,7 +55,7 @@ impl<D> Spool<D> {
         Some(Surplus { numbers, has_compile_log: summary.log.is_some(), cause })
     }
 
-    /// Drops a file. `is_stored` tells which of its frames a collector is known to have.
+    /// Drops a file. `is_stored` tells which of its frames are known to be safe.
     pub(crate) fn evict(&mut self, surplus: Surplus, is_stored: impl Fn(u64) -> bool, now: Millis) {
         let Surplus { numbers, cause, .. } = surplus;
         let at = self.place_of(numbers.start);
@@ -76,7 +76,7 @@ impl<D> Spool<D> {
         };
         gaps.iter_mut().for_each(|gap| gap.dropped_at = Some(now));
         let records = gaps.iter().fold(0, |sum: u64, gap| sum.saturating_add(gap.records));
-        self.dropped.add(gaps, file.summary.catalog.as_ref(), self.options.loss_detail());
+        self.dropped.add(&gaps, file.summary.catalog.as_ref(), self.options.loss_detail());
         self.disk.remove_after_index(file_name(numbers.start));
         self.disk.set_aside.take_if(|first| *first == numbers.start);
 

@@ -85,8 +85,7 @@ impl Identity {
         Ok(())
     }
 
-    /// Writes the state file, or on a full disk only records the boot. The generation must be on
-    /// the disk already.
+    /// Writes the state file, or on a full disk only records the boot.
     pub fn save_boot(&self, disk: &mut impl Disk) -> io::Result<()> {
         match self.save(disk) {
             Err(error) if is_out_of_space(&error) => {

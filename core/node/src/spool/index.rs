@@ -7,10 +7,10 @@ use std::io::ErrorKind;
 use emberwire_host::{Disk, Error, checksum};
 use serde::{Deserialize, Serialize};
 
-use super::dropped::Dropped;
 use super::error::is_media_error;
 use super::format;
 use super::summary::Summary;
+use super::tallies::Tallies;
 
 pub(super) const FILE: &str = "index";
 /// The last byte is the version. An index of another version is ignored.
@@ -21,9 +21,9 @@ const MAX_LEN: usize = 64 << 20;
 /// disk. A name takes no room of its own.
 const LOSS_MARK: &str = "lost-";
 
-/// The order of the fields is part of the format. `D` is [`Dropped`], or a reference to it.
+/// The order of the fields is part of the format. `D` is [`Tallies`], or a reference to it.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Index<D = Dropped> {
+pub(super) struct Index<D = Tallies> {
     pub generation: u64,
     /// A file that starts below this number and is not listed was meant to be removed.
     pub end: u64,
@@ -36,7 +36,7 @@ pub(super) struct Index<D = Dropped> {
     pub committed_end: Option<u64>,
 }
 
-impl Index<&Dropped> {
+impl Index<&Tallies> {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = format::encode(self, MAGIC.into());
         checksum::append(&mut bytes);

@@ -17,15 +17,16 @@ mod open;
 mod options;
 mod persistence;
 mod summary;
+mod tallies;
 
 use std::collections::VecDeque;
 
 use contents::{Contents, ContextSet};
+use dropped::Dropped;
 pub(crate) use dropped::{Certainty, DropCause, LossReport};
-use dropped::{Dropped, Running};
 use emberwire_core::delivery::{Ack, Extensions};
 use emberwire_core::{Millis, SpoolId};
-use emberwire_delivery::{FrameMeta, Lane, SendRequest};
+use emberwire_delivery::{FrameMeta, Lane, Release, SendRequest};
 pub use error::SpoolError;
 pub(crate) use event::SpoolEvent;
 use file::SpoolFile;
@@ -37,6 +38,7 @@ pub(crate) use job::Job;
 pub use options::SpoolOptions;
 use persistence::Persistence;
 pub(crate) use summary::CatalogCopy;
+use tallies::Tallies;
 
 /// The most parts of keyframes that are kept for copying into the next file. That is plenty for 255
 /// devices.
@@ -55,11 +57,9 @@ pub struct Spool<D> {
     is_in_record: bool,
     /// No frame below this number is needed.
     floor: u64,
-    /// The highest floor that the running session has announced.
-    announced_floor: u64,
     /// The running session's catalog and recent keyframes.
     live_context: ContextSet,
-    dropped: Dropped,
+    dropped: Tallies,
     /// Counts the requests for files, so that the cache knows which was used longest ago.
     requests: u64,
     disk: Persistence<D>,
@@ -107,7 +107,8 @@ impl<D> Spool<D> {
     pub(crate) fn start_session(&mut self, unix_seconds: i64) -> Result<(), SpoolError> {
         self.identity.advance(unix_seconds)?;
         self.finish_file();
-        (self.live_context, self.announced_floor) = (ContextSet::default(), 0);
+        self.live_context = ContextSet::default();
+        self.dropped.iter_mut().for_each(|tally| tally.announced_floor = 0);
         self.disk.is_state_stale = true;
         Ok(())
     }
@@ -173,8 +174,12 @@ impl<D> Spool<D> {
         Ok(Listing { frames, next })
     }
 
-    /// The frames that a request asks for, or `None` if the spool no longer has the frame.
-    pub(crate) fn read(&mut self, request: &SendRequest) -> Result<Option<Vec<Entry>>, NotLoaded> {
+    /// The frames that a link's request asks for, or `None` if the spool no longer has the frame.
+    pub(crate) fn read(
+        &mut self,
+        link: usize,
+        request: &SendRequest,
+    ) -> Result<Option<Vec<Entry>>, NotLoaded> {
         let at = self.place_of(request.number);
         if !self.files.get(at).is_some_and(|file| file.numbers().contains(&request.number)) {
             return Ok(None);
@@ -182,7 +187,7 @@ impl<D> Spool<D> {
         let mut frames = self.contents(at)?.requested(request);
         frames.iter_mut().for_each(|frames| frames.retain(|it| it.number < self.visible_end()));
         for context in frames.iter().flatten().filter(|entry| entry.number != request.number) {
-            self.dropped.note_resent(context.number);
+            self.dropped.of_mut(link).note_resent(context.number);
         }
         Ok(frames)
     }
@@ -210,41 +215,57 @@ impl<D> Spool<D> {
         (self.files.len() - self.place_of(number)).saturating_sub(self.is_writing.into())
     }
 
-    /// The highest floor that may be announced while a collector is yet to be asked about dropped
-    /// frames.
-    pub(crate) fn floor_limit(&self) -> Option<u64> {
-        self.dropped.floor_limit(self.id().boot)
+    /// Says how many links acknowledge, and returns how many tallies of dropped frames that takes.
+    /// The first links each have one, and any others share the last.
+    pub(crate) fn set_links(&mut self, links: usize) -> usize {
+        self.dropped.set_count(if self.options.release == Release::All { links.max(1) } else { 1 });
+        self.dropped.count()
     }
 
-    /// Notes that the running session has announced this floor.
-    pub(crate) fn note_announced(&mut self, floor: u64) {
-        self.announced_floor = self.announced_floor.max(floor);
+    /// The highest floor that may be announced on a link while its collector is yet to be asked about
+    /// dropped frames.
+    pub(crate) fn floor_limit(&self, link: usize) -> Option<u64> {
+        self.dropped.of(link).floor_limit(self.id().boot)
     }
 
-    /// The highest number of a dropped frame that a collector has yet to be asked about.
-    pub(crate) fn last_dropped(&self) -> Option<u64> {
-        self.dropped.last()
+    /// Notes that the running session has announced this floor on a link.
+    pub(crate) fn note_announced(&mut self, link: usize, floor: u64) {
+        let tally = self.dropped.of_mut(link);
+        tally.announced_floor = tally.announced_floor.max(floor);
     }
 
-    /// When a collector can be asked about dropped frames, if there are any.
-    pub(crate) fn ask_at(&self) -> Option<Millis> {
-        self.dropped.ask_at()
+    /// The highest number of a dropped frame that a link's collector has yet to be asked about.
+    pub(crate) fn last_dropped(&self, link: usize) -> Option<u64> {
+        self.dropped.of(link).last()
     }
 
-    /// The catalogs that make a collector answer about the sessions of dropped frames.
-    pub(crate) fn questions(&mut self, now: Millis) -> Vec<CatalogCopy> {
-        self.dropped.questions(now)
+    /// When a link's collector can be asked about dropped frames, if there are any.
+    pub(crate) fn ask_at(&self, link: usize) -> Option<Millis> {
+        self.dropped.of(link).ask_at()
     }
 
-    /// Counts the dropped frames that `ack` shows to be lost. It says what a collector had at `as_of`.
-    pub(crate) fn count_losses(&mut self, ack: &Ack<'_>, as_of: Option<Millis>) {
-        if !self.dropped.is_empty() {
-            let running = Running { boot: self.id().boot, floor: self.announced_floor };
-            let (reports, has_changed) = self.dropped.handle_ack(ack, as_of, running);
-            self.disk.is_index_stale |=
-                has_changed && (!reports.is_empty() || self.dropped.is_empty());
-            self.disk.reports.extend(reports);
+    /// The catalogs that make a link's collector answer about the sessions of dropped frames.
+    pub(crate) fn questions(&mut self, link: usize, now: Millis) -> Vec<CatalogCopy> {
+        self.dropped.of_mut(link).questions(now)
+    }
+
+    /// Counts the dropped frames that `ack` shows to be lost. It says what the link's collector had at
+    /// `as_of`.
+    pub(crate) fn count_losses(&mut self, link: usize, ack: &Ack<'_>, as_of: Option<Millis>) {
+        let (boot, is_one_of_several) = (self.id().boot, self.dropped.count() > 1);
+        let tally = self.dropped.of_mut(link);
+        if tally.is_empty() {
+            return;
         }
+        let (mut reports, has_changed) = tally.handle_ack(ack, as_of, boot);
+        self.disk.is_index_stale |= has_changed && (!reports.is_empty() || tally.is_empty());
+        // A loss record reaches every collector, and the others may have those records.
+        for report in
+            reports.iter_mut().filter(|it| is_one_of_several && it.certainty == Certainty::Exact)
+        {
+            report.certainty = Certainty::LeftToReader;
+        }
+        self.disk.reports.extend(reports);
     }
 
     /// Notes that a collector is answering, so that the losses of a full disk can be reported.
@@ -254,7 +275,7 @@ impl<D> Spool<D> {
 
     /// Counts dropped frames as soon as a collector has answered, because the run is ending.
     pub(crate) fn hurry(&mut self) {
-        self.dropped.hurry();
+        self.dropped.iter_mut().for_each(Dropped::hurry);
     }
 
     /// Whether any loss is yet to be counted or reported.

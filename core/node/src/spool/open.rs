@@ -54,13 +54,15 @@ impl<D: Disk> Spool<D> {
             is_writing: false,
             is_in_record: false,
             floor: 0,
-            announced_floor: 0,
             live_context: Default::default(),
             dropped: index.dropped,
             requests: 0,
             disk: persistence,
             events: VecDeque::new(),
         };
+        if spool.dropped.count() == 0 {
+            spool.dropped.set_count(1);
+        }
         if !is_blank {
             spool.release(index.floor.min(spool.id().number(0)));
         }
@@ -108,6 +110,10 @@ fn start_boot(
         fresh.advance(unix_seconds)?;
         match fresh.save(disk) {
             Err(error) if !is_new && is_out_of_space(&error) => {}
+            // Until there is room for the state, each file's header has the generation.
+            Err(error) if is_out_of_space(&error) => {
+                return fresh.save_boot(disk).map(|()| fresh).map_err(failed);
+            }
             saved => return saved.map(|()| fresh).map_err(failed),
         }
     }

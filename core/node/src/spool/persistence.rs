@@ -182,7 +182,7 @@ impl<D> Spool<D> {
 
     /// Takes what has to be done on the disk now. Until the job is back, there is no other.
     pub(crate) fn take_job(&mut self, now: Millis) -> Option<Job<D>> {
-        self.dropped.start_clock(now);
+        self.dropped.iter_mut().for_each(|tally| tally.start_clock(now));
         if self.is_job_running() {
             return None;
         }
@@ -432,7 +432,7 @@ impl<D> Spool<D> {
         gaps.iter_mut().for_each(|gap| gap.dropped_at = Some(now));
         let is_damaged = gaps.iter().any(|gap| gap.cause == DropCause::Damaged);
         self.disk.is_index_stale |= !gaps.is_empty();
-        self.dropped.add(gaps, file.summary.catalog.as_ref(), self.options.loss_detail());
+        self.dropped.add(&gaps, file.summary.catalog.as_ref(), self.options.loss_detail());
         if is_damaged {
             self.notify(SpoolNotice::Damaged { file: file_name(first) });
         }

@@ -1,5 +1,6 @@
 //! The loss records that a node sends about its own spool.
 
+use emberwire_host::COUNTED_AS_GAPS;
 use emberwire_schema::UnixMillis;
 use emberwire_schema::pb::v1::{Loss, loss::Cause};
 
@@ -19,7 +20,7 @@ pub(super) fn loss_record(report: LossReport) -> Loss {
         _ if records == 0 => format!("an unknown number of records, because {why}"),
         Certainty::Exact => format!("dropped because {why}"),
         Certainty::LeftToReader => {
-            format!("at most {records} records, counted as gaps, because {why}")
+            format!("at most {records} records, {COUNTED_AS_GAPS}, because {why}")
         }
         Certainty::UpperBound => format!("at most this many, because {why}"),
     };

@@ -40,12 +40,22 @@ pub(super) struct Spooling<D> {
     segment_ended_at: Option<u64>,
     /// All frames below this number were acknowledged.
     acknowledged_end: u64,
-    ask_again_at: Millis,
-    questions: Backoff,
+    channels: usize,
+    /// One for each of the spool's tallies of dropped frames.
+    inquiries: Vec<Inquiry>,
+}
+
+/// When to ask again about dropped frames.
+#[derive(Clone, Copy)]
+struct Inquiry {
+    again_at: Millis,
+    backoff: Backoff,
 }
 
 impl<D> Spooling<D> {
-    pub fn new(spool: Spool<D>, channels: usize) -> Self {
+    pub fn new(mut spool: Spool<D>, channels: usize) -> Self {
+        let inquiry = Inquiry { again_at: Millis(i64::MIN), backoff: QUESTIONS };
+        let inquiries = vec![inquiry; spool.set_links(channels)];
         let mut options = Options::new(channels, CAPACITY);
         options.release = spool.options().release;
         let (mut engine, end) = (Engine::new(options), spool.id().number(0));
@@ -60,8 +70,8 @@ impl<D> Spooling<D> {
             uncommitted: VecDeque::new(),
             end,
             acknowledged_end: 0,
-            ask_again_at: Millis(i64::MIN),
-            questions: QUESTIONS,
+            channels,
+            inquiries,
         }
     }
 
@@ -113,44 +123,65 @@ impl<D> Spooling<D> {
 
     pub fn handle_ack(&mut self, link: &mut LinkQueue, ack: &Ack<'_>, now: Millis) {
         let Some(channel) = link.channel else { return };
-        self.engine.limit_floor(self.spool.floor_limit());
+        self.limit_floors();
         if let Some(progress) = self.engine.handle_ack(channel, &mut link.path, ack, now) {
             // One that was cut short may have left out frames that the collector has.
-            let is_whole = self.spool.last_dropped().is_none_or(|last| ack.end() > last);
-            self.spool.count_losses(ack, progress.latest_sent.filter(|_| is_whole));
+            let is_whole = self.spool.last_dropped(channel).is_none_or(|last| ack.end() > last);
+            self.spool.count_losses(channel, ack, progress.latest_sent.filter(|_| is_whole));
             self.spool.report_marked_losses();
             self.spool.set_offer(self.engine.offer());
             self.acknowledged_end = self.engine.first_unacknowledged().unwrap_or(self.end);
-            self.questions.reset();
-            self.ask_again_at =
-                self.ask_again_at.min(now.after(QUESTIONS.delay().as_millis() as u32));
+            let place = self.inquiry_of(channel);
+            let Inquiry { again_at, backoff } = &mut self.inquiries[place];
+            backoff.reset();
+            *again_at = (*again_at).min(now.after(QUESTIONS.delay().as_millis() as u32));
         } else if ack.ranges().count() > Ledger::<Heap>::MAX_RANGES {
             // A full ledger takes no new frame until a floor closes its holes, so no news can come.
-            self.spool.count_losses(ack, Some(now));
+            self.spool.count_losses(channel, ack, Some(now));
         }
-        self.engine.limit_floor(self.spool.floor_limit());
+        self.limit_floors();
     }
 
-    /// When the collectors are next asked about dropped frames, if there are any.
+    /// Keeps each link's floor below the dropped frames that its collector is yet to be asked about.
+    pub fn limit_floors(&mut self) {
+        for channel in 0..self.channels {
+            self.engine.limit_floor(channel, self.spool.floor_limit(channel));
+        }
+    }
+
+    /// When a collector is next asked about dropped frames, if there are any.
     pub fn ask_at(&self) -> Option<Millis> {
-        self.spool.ask_at().map(|ripe| ripe.max(self.ask_again_at))
+        (0..self.inquiries.len()).filter_map(|place| self.inquiry_due_at(place)).min()
     }
 
     /// Asks the collectors which dropped frames they have, if that is due.
     pub fn ask(&mut self, links: &mut [LinkQueue], node: NodeId, now: Millis) {
-        if self.ask_at().is_none_or(|due| due > now) {
-            return;
-        }
-        self.ask_again_at = now.after(self.questions.next_delay().as_millis() as u32);
-        let questions = self.spool.questions(now);
-        for link in links {
-            let Some(channel) = link.channel else { continue };
-            let own = self.spool.catalog().map(|entry| entry.bytes.clone());
-            for bytes in own.into_iter().chain(questions.iter().map(|it| it.bytes[..].into())) {
-                link.push(Lane::Live, Queued { bytes, node, is_controlled: false });
+        for place in 0..self.inquiries.len() {
+            if self.inquiry_due_at(place).is_none_or(|due| due > now) {
+                continue;
             }
-            self.engine.solicit_ack(channel);
+            let Inquiry { again_at, backoff } = &mut self.inquiries[place];
+            *again_at = now.after(backoff.next_delay().as_millis() as u32);
+            let questions = self.spool.questions(place, now);
+            for link in links.iter_mut() {
+                let Some(channel) = link.channel.filter(|&it| self.inquiry_of(it) == place) else {
+                    continue;
+                };
+                let own = self.spool.catalog().map(|entry| entry.bytes.clone());
+                for bytes in own.into_iter().chain(questions.iter().map(|it| it.bytes[..].into())) {
+                    link.push(Lane::Live, Queued { bytes, node, is_controlled: false });
+                }
+                self.engine.solicit_ack(channel);
+            }
         }
+    }
+
+    fn inquiry_of(&self, channel: usize) -> usize {
+        channel.min(self.inquiries.len() - 1)
+    }
+
+    fn inquiry_due_at(&self, place: usize) -> Option<Millis> {
+        self.spool.ask_at(place).map(|ripe| ripe.max(self.inquiries[place].again_at))
     }
 
     /// Puts a lane's next frame into the link's queue behind its context, if one is due. Returns
@@ -170,7 +201,7 @@ impl<D> Spooling<D> {
                     self.engine.handle_list(channel, &link.path, lane, frames, next);
                 }
                 Request::Send(send) => {
-                    let Some(frames) = self.spool.read(&send)? else {
+                    let Some(frames) = self.spool.read(channel, &send)? else {
                         self.engine.discard(send.number..send.number + 1);
                         continue;
                     };

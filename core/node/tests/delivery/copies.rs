@@ -176,6 +176,35 @@ fn each_collector_gets_all_if_the_spool_is_told_so() {
 }
 
 #[test]
+fn a_collector_that_stays_away_too_long_learns_what_it_alone_has_missed() {
+    for absent in [0, 1] {
+        let mut setup = Setup { collectors: 2, ..sealed() };
+        setup.links.push("udp://other:7355".parse().unwrap());
+        (setup.spool.release, setup.spool.limit, setup.encode.batch) = (Release::All, 16 << 10, 1);
+        let mut world = World::new(0, setup);
+        world.host = 1 - absent;
+        world.start_host();
+        for seconds in [20, 20, 20, 900, 20, 20] {
+            world.start_agent(0);
+            world.sample_for(seconds);
+            world.stop_agent();
+        }
+        world.host = absent;
+        world.start_host();
+        world.start_agent(0);
+        world.run_for(MINUTE);
+        world.drain();
+        world.run_for(5 * SECOND);
+        let [late, present] = [absent, 1 - absent]
+            .map(|host| Audit::of_store(&world, &world.hosts[host].store, true));
+        assert!(present.missing.is_empty() && present.stats.is_clean(), "{:?}", present.losses);
+        assert!(late.missing.len() > 900 && late.missing[0] == 0);
+        assert_eq!(late.certainly_lost(), late.missing.len(), "{:?}", late.losses);
+        assert!(late.losses.iter().any(|loss| loss.detail.ends_with("the spool was full")));
+    }
+}
+
+#[test]
 fn a_backlog_goes_over_the_second_link_only_while_the_first_is_silent() {
     for is_first_up in [true, false] {
         let mut setup = Setup { collectors: 2, ..Setup::default() };

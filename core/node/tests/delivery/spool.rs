@@ -235,6 +235,31 @@ fn a_box_whose_disk_is_full_still_starts() {
 }
 
 #[test]
+fn a_box_whose_disk_is_full_at_its_first_start_sends_its_live_data() {
+    let mut world = World::new(0, Setup::default());
+    world.start_host();
+    world.spool().set_full(true);
+    for _ in 0..2 {
+        world.start_agent(0);
+        world.sample_for(100);
+        world.drain();
+    }
+    assert_eq!(Audit::of(&world).stored.len(), 200);
+}
+
+#[test]
+fn a_frame_that_a_full_store_has_torn_is_no_damage() {
+    let mut world = World::running(Setup::default());
+    for is_full in [false, true, false] {
+        world.store().set_full(is_full);
+        world.sample_for(100);
+    }
+    world.drain();
+    let audit = Audit::of(&world);
+    assert!(audit.missing.is_empty() && audit.stats.is_clean(), "{:?}", audit.stats);
+}
+
+#[test]
 fn syncs_are_batched() {
     let mut setup = Setup::default();
     setup.encode.batch = 1;

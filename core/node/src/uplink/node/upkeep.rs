@@ -21,7 +21,7 @@ impl<D: Disk> Node<D> {
             while self.handle_spool_event(links, now) || self.evict(links, now) {}
             let Some(spooling) = &mut self.spooling else { return };
             spooling.has_changed = false;
-            spooling.engine.limit_floor(spooling.spool.floor_limit());
+            spooling.limit_floors();
             spooling.spool.release(spooling.engine.floor());
             if links.has_disk_thread {
                 return;
@@ -56,7 +56,7 @@ impl<D: Disk> Node<D> {
                     spooling.engine.solicit_ack(channel)
                 }
                 Signal::Floor(floor) => {
-                    spooling.spool.note_announced(floor);
+                    spooling.spool.note_announced(channel, floor);
                     let marking = Marking { floor_link: Some(link), ..Marking::default() };
                     let sent = self.encode(links, now, marking, |encoder, sink| {
                         encoder.sender().floor(now, floor, sink)
@@ -93,7 +93,7 @@ impl<D: Disk> Node<D> {
         match spooling.spool.poll_event() {
             None => return false,
             Some(SpoolEvent::Discarded(numbers)) => {
-                spooling.engine.limit_floor(spooling.spool.floor_limit());
+                spooling.limit_floors();
                 spooling.uncommitted.retain(|entry| !numbers.contains(&entry.number));
                 spooling.engine.discard(numbers);
             }
