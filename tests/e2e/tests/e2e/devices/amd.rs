@@ -82,7 +82,7 @@ fn what_a_card_gives_in_place_of_a_reading_is_not_taken_for_one() {
     let readings =
         [("power_w", 11.0), ("utilization_percent", 100.0), ("utilization_estimated", 1.0)];
     found.assert_values(FIRST, &readings);
-    assert_advice(found.metric(FIRST, "temperature_memory_c"), "does not offer", "");
+    assert_advice(found.metric(FIRST, "temperature_memory_c"), "no sensor", "nothing is wrong");
     assert_advice(found.metric(FIRST, "fan_speed_rpm"), "cannot be true", "");
 }
 
