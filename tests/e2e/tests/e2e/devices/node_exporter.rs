@@ -126,7 +126,8 @@ fn they_agree_on_the_same_trees() {
         assert_eq!(compare(&sim.path("sys")), readings);
     }
     for corpus in std::env::var_os("EMBERWIRE_SYSFS_CORPUS").iter() {
-        for tree in std::fs::read_dir(corpus).unwrap().map(|tree| tree.unwrap().path()) {
+        let entries = std::fs::read_dir(corpus).unwrap().map(|tree| tree.unwrap().path());
+        for tree in entries.filter(|entry| entry.is_dir()) {
             println!("{} readings agree in {}", compare(&tree), tree.display());
         }
     }

@@ -56,7 +56,8 @@ fn an_excluded_metric_is_not_sent_but_still_raises_its_alert() {
 #[test]
 fn a_pattern_that_matches_nothing_is_named() {
     let sim = mixed_box();
-    let flags = ["--include-devices=0000:3:00.0,gpu", "--exclude-metrics=frequency_mhz,processes.name"];
+    let flags =
+        ["--include-devices=0000:3:00.0,gpu", "--exclude-metrics=frequency_mhz,processes.name"];
     for command in [&["probe"][..], &["run", "--to=-", "--count=2", "--interval=50ms"]] {
         let said = sim.agent(command[0]).args(&command[1..]).args(flags).run().success().stderr;
         let named: Vec<_> = said.lines().filter(|line| line.contains("matches nothing")).collect();
