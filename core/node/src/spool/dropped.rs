@@ -6,9 +6,11 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::time::Duration;
 
 use emberwire_core::Millis;
 use emberwire_core::delivery::Ack;
+use emberwire_core::pacing::Backoff;
 use serde::{Deserialize, Serialize};
 
 use super::format::{Entry, boot_of};
@@ -16,6 +18,8 @@ use super::summary::CatalogCopy;
 
 /// Milliseconds for which a datagram may still be under way.
 const LONGEST_DELAY: u32 = 30_000;
+/// The waits between questions.
+const QUESTIONS: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(60));
 /// After this many answers without a word about a session, the collector is taken to have no frame
 /// of it above the floor, or to refuse it.
 const MOST_QUESTIONS: u8 = 10;
@@ -146,6 +150,19 @@ impl Running {
     }
 }
 
+/// When to ask again.
+#[derive(Clone, Copy, Debug)]
+struct Inquiry {
+    again_at: Millis,
+    backoff: Backoff,
+}
+
+impl Default for Inquiry {
+    fn default() -> Self {
+        Self { again_at: Millis(i64::MIN), backoff: QUESTIONS }
+    }
+}
+
 /// The gaps that are not yet counted, in order of their numbers.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Dropped {
@@ -161,6 +178,8 @@ pub(super) struct Dropped {
     /// When the collectors were last asked, unless one has answered since.
     #[serde(skip)]
     asked_at: Option<Millis>,
+    #[serde(skip)]
+    inquiry: Inquiry,
     /// The highest floor that the running session has announced to them.
     #[serde(skip)]
     pub announced_floor: u64,
@@ -246,14 +265,22 @@ impl Dropped {
         }
     }
 
-    /// When a collector can first be asked about any gap.
+    /// When a collector is next asked, if there are any gaps.
     pub fn ask_at(&self) -> Option<Millis> {
-        self.gaps.iter().map(|gap| self.ripe_at(gap)).min()
+        let ripe_at = self.gaps.iter().map(|gap| self.ripe_at(gap)).min()?;
+        Some(ripe_at.max(self.inquiry.again_at))
+    }
+
+    /// Notes that a collector is answering, so that the next question need not wait long.
+    pub fn note_progress(&mut self, now: Millis) {
+        let soon = now.after(QUESTIONS.delay().as_millis() as u32);
+        self.inquiry = Inquiry { again_at: self.inquiry.again_at.min(soon), backoff: QUESTIONS };
     }
 
     /// The catalogs to send, so that the collector answers about the sessions that have gaps.
     pub fn questions(&mut self, now: Millis) -> Vec<CatalogCopy> {
         self.asked_at = Some(now);
+        self.inquiry.again_at = now.after(self.inquiry.backoff.next_delay().as_millis() as u32);
         let asked: Vec<_> =
             self.asked_boots(now).filter_map(|boot| self.catalog_of(boot)).cloned().collect();
         asked.iter().for_each(|catalog| self.note_resent(catalog.number));

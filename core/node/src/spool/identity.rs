@@ -85,7 +85,8 @@ impl Identity {
         Ok(())
     }
 
-    /// Writes the state file, or on a full disk only records the boot.
+    /// Writes the state file, or on a full disk only records the boot. Until there is room for the
+    /// state, each file's header has the generation.
     pub fn save_boot(&self, disk: &mut impl Disk) -> io::Result<()> {
         match self.save(disk) {
             Err(error) if is_out_of_space(&error) => {

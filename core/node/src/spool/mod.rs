@@ -37,7 +37,7 @@ pub use identity::spooled_node;
 pub(crate) use job::Job;
 pub use options::SpoolOptions;
 use persistence::Persistence;
-pub(crate) use summary::CatalogCopy;
+pub(crate) use tallies::Question;
 use tallies::Tallies;
 
 /// The most parts of keyframes that are kept for copying into the next file. That is plenty for 255
@@ -215,11 +215,9 @@ impl<D> Spool<D> {
         (self.files.len() - self.place_of(number)).saturating_sub(self.is_writing.into())
     }
 
-    /// Says how many links acknowledge, and returns how many tallies of dropped frames that takes.
-    /// The first links each have one, and any others share the last.
-    pub(crate) fn set_links(&mut self, links: usize) -> usize {
+    /// Says how many links acknowledge.
+    pub(crate) fn set_links(&mut self, links: usize) {
         self.dropped.set_count(if self.options.release == Release::All { links.max(1) } else { 1 });
-        self.dropped.count()
     }
 
     /// The highest floor that may be announced on a link while its collector is yet to be asked about
@@ -239,14 +237,14 @@ impl<D> Spool<D> {
         self.dropped.of(link).last()
     }
 
-    /// When a link's collector can be asked about dropped frames, if there are any.
-    pub(crate) fn ask_at(&self, link: usize) -> Option<Millis> {
-        self.dropped.of(link).ask_at()
+    /// When a collector is next asked about dropped frames, if there are any.
+    pub(crate) fn ask_at(&self) -> Option<Millis> {
+        self.dropped.ask_at()
     }
 
-    /// The catalogs that make a link's collector answer about the sessions of dropped frames.
-    pub(crate) fn questions(&mut self, link: usize, now: Millis) -> Vec<CatalogCopy> {
-        self.dropped.of_mut(link).questions(now)
+    /// Takes the questions about dropped frames that are due.
+    pub(crate) fn questions(&mut self, now: Millis) -> Vec<Question> {
+        self.dropped.questions(now)
     }
 
     /// Counts the dropped frames that `ack` shows to be lost. It says what the link's collector had at
@@ -268,8 +266,9 @@ impl<D> Spool<D> {
         self.disk.reports.extend(reports);
     }
 
-    /// Notes that a collector is answering, so that the losses of a full disk can be reported.
-    pub(crate) fn report_marked_losses(&mut self) {
+    /// Notes that a link's collector is answering, so that losses can be asked about and reported.
+    pub(crate) fn note_progress(&mut self, link: usize, now: Millis) {
+        self.dropped.of_mut(link).note_progress(now);
         self.disk.report_marks();
     }
 

@@ -105,15 +105,11 @@ fn start_boot(
     // This disk may have been cloned. A collector without a ledger for each session would then drop
     // the frames of one clone as the other's repeats, unless each has a generation of its own.
     let is_safe = last.offer.is_some_and(|offer| offer.contains(Extensions::SESSION_LEDGERS));
-    if is_new || is_blank && !is_safe {
-        let mut fresh = if is_new { last.clone() } else { Identity::generate(&last.header.node)? };
+    if !is_new && is_blank && !is_safe {
+        let mut fresh = Identity::generate(&last.header.node)?;
         fresh.advance(unix_seconds)?;
         match fresh.save(disk) {
-            Err(error) if !is_new && is_out_of_space(&error) => {}
-            // Until there is room for the state, each file's header has the generation.
-            Err(error) if is_out_of_space(&error) => {
-                return fresh.save_boot(disk).map(|()| fresh).map_err(failed);
-            }
+            Err(error) if is_out_of_space(&error) => {}
             saved => return saved.map(|()| fresh).map_err(failed),
         }
     }

@@ -3,11 +3,19 @@
 //! If any collector's acknowledgement releases a frame, all links share one tally of dropped frames.
 //! If each collector is to get every frame, each link has its own.
 
+use std::ops::RangeInclusive;
+
 use emberwire_core::Millis;
 use serde::{Deserialize, Serialize};
 
 use super::dropped::{Dropped, Gap};
 use super::summary::CatalogCopy;
+
+/// The catalogs that make the collectors of these links answer about the sessions of dropped frames.
+pub(crate) struct Question {
+    pub links: RangeInclusive<usize>,
+    pub catalogs: Vec<CatalogCopy>,
+}
 
 /// One tally, or one for each link. There is none only until [`set_count`](Self::set_count).
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -51,6 +59,22 @@ impl Tallies {
     /// Adds the gaps to each tally. A collector that has the frames clears them with its next answer.
     pub fn add(&mut self, gaps: &[Gap], catalog: Option<&CatalogCopy>, detail: usize) {
         self.iter_mut().for_each(|tally| tally.add(gaps.to_vec(), catalog, detail));
+    }
+
+    /// When a collector is next asked about dropped frames, if there are any.
+    pub fn ask_at(&self) -> Option<Millis> {
+        self.0.iter().filter_map(Dropped::ask_at).min()
+    }
+
+    /// Takes the questions that are due.
+    pub fn questions(&mut self, now: Millis) -> Vec<Question> {
+        let is_shared = self.count() == 1;
+        let is_due = |tally: &Dropped| tally.ask_at().is_some_and(|due| due <= now);
+        let ask = |(link, tally): (usize, &mut Dropped)| Question {
+            links: if is_shared { 0..=usize::MAX } else { link..=link },
+            catalogs: tally.questions(now),
+        };
+        self.iter_mut().enumerate().filter(|(_, tally)| is_due(tally)).map(ask).collect()
     }
 
     /// The most records that any collector may lack, of those dropped after `time` or of all.

@@ -141,7 +141,7 @@ impl<D> Node<D> {
     }
 
     pub fn deadline(&self) -> Option<Millis> {
-        let spool = self.spooling.iter().flat_map(|it| [it.spool.deadline(), it.ask_at()]);
+        let spool = self.spooling.iter().flat_map(|it| [it.spool.deadline(), it.spool.ask_at()]);
         spool.chain([self.encoder.deadline(), self.segment_ends_at]).flatten().min()
     }
 

@@ -1,16 +1,14 @@
 //! The driver of the delivery engine: it answers the engine's requests from a spool of files.
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use emberwire_core::delivery::{Ack, Ledger};
-use emberwire_core::pacing::Backoff;
 use emberwire_core::{Millis, SpoolId};
 use emberwire_delivery::{Engine, Lane, Options, Request};
 use emberwire_host::Heap;
 
 use super::queue::{LinkQueue, NodeId, Queued};
-use crate::spool::{Entry, Listing, NotLoaded, Spool, SpoolError, boot_of};
+use crate::spool::{Entry, Listing, NotLoaded, Question, Spool, SpoolError, boot_of};
 
 /// The most frames that wait for a link or are in flight on it. That keeps 10 Mbit/s busy with small
 /// frames.
@@ -19,8 +17,6 @@ const CAPACITY: usize = 4096;
 const CROWDED_FRAMES: usize = 256;
 /// The most files by which a source that is in no hurry runs ahead of the acknowledgements.
 const FILES_AHEAD: usize = 4;
-/// The waits between questions about dropped frames.
-const QUESTIONS: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(60));
 
 /// A node's spool, and the engine that empties it.
 pub(super) struct Spooling<D> {
@@ -41,21 +37,11 @@ pub(super) struct Spooling<D> {
     /// All frames below this number were acknowledged.
     acknowledged_end: u64,
     channels: usize,
-    /// One for each of the spool's tallies of dropped frames.
-    inquiries: Vec<Inquiry>,
-}
-
-/// When to ask again about dropped frames.
-#[derive(Clone, Copy)]
-struct Inquiry {
-    again_at: Millis,
-    backoff: Backoff,
 }
 
 impl<D> Spooling<D> {
     pub fn new(mut spool: Spool<D>, channels: usize) -> Self {
-        let inquiry = Inquiry { again_at: Millis(i64::MIN), backoff: QUESTIONS };
-        let inquiries = vec![inquiry; spool.set_links(channels)];
+        spool.set_links(channels);
         let mut options = Options::new(channels, CAPACITY);
         options.release = spool.options().release;
         let (mut engine, end) = (Engine::new(options), spool.id().number(0));
@@ -71,7 +57,6 @@ impl<D> Spooling<D> {
             end,
             acknowledged_end: 0,
             channels,
-            inquiries,
         }
     }
 
@@ -128,13 +113,9 @@ impl<D> Spooling<D> {
             // One that was cut short may have left out frames that the collector has.
             let is_whole = self.spool.last_dropped(channel).is_none_or(|last| ack.end() > last);
             self.spool.count_losses(channel, ack, progress.latest_sent.filter(|_| is_whole));
-            self.spool.report_marked_losses();
+            self.spool.note_progress(channel, now);
             self.spool.set_offer(self.engine.offer());
             self.acknowledged_end = self.engine.first_unacknowledged().unwrap_or(self.end);
-            let place = self.inquiry_of(channel);
-            let Inquiry { again_at, backoff } = &mut self.inquiries[place];
-            backoff.reset();
-            *again_at = (*again_at).min(now.after(QUESTIONS.delay().as_millis() as u32));
         } else if ack.ranges().count() > Ledger::<Heap>::MAX_RANGES {
             // A full ledger takes no new frame until a floor closes its holes, so no news can come.
             self.spool.count_losses(channel, ack, Some(now));
@@ -149,39 +130,18 @@ impl<D> Spooling<D> {
         }
     }
 
-    /// When a collector is next asked about dropped frames, if there are any.
-    pub fn ask_at(&self) -> Option<Millis> {
-        (0..self.inquiries.len()).filter_map(|place| self.inquiry_due_at(place)).min()
-    }
-
     /// Asks the collectors which dropped frames they have, if that is due.
     pub fn ask(&mut self, links: &mut [LinkQueue], node: NodeId, now: Millis) {
-        for place in 0..self.inquiries.len() {
-            if self.inquiry_due_at(place).is_none_or(|due| due > now) {
-                continue;
-            }
-            let Inquiry { again_at, backoff } = &mut self.inquiries[place];
-            *again_at = now.after(backoff.next_delay().as_millis() as u32);
-            let questions = self.spool.questions(place, now);
+        for Question { links: asked, catalogs } in self.spool.questions(now) {
             for link in links.iter_mut() {
-                let Some(channel) = link.channel.filter(|&it| self.inquiry_of(it) == place) else {
-                    continue;
-                };
+                let Some(channel) = link.channel.filter(|it| asked.contains(it)) else { continue };
                 let own = self.spool.catalog().map(|entry| entry.bytes.clone());
-                for bytes in own.into_iter().chain(questions.iter().map(|it| it.bytes[..].into())) {
+                for bytes in own.into_iter().chain(catalogs.iter().map(|it| it.bytes[..].into())) {
                     link.push(Lane::Live, Queued { bytes, node, is_controlled: false });
                 }
                 self.engine.solicit_ack(channel);
             }
         }
-    }
-
-    fn inquiry_of(&self, channel: usize) -> usize {
-        channel.min(self.inquiries.len() - 1)
-    }
-
-    fn inquiry_due_at(&self, place: usize) -> Option<Millis> {
-        self.spool.ask_at(place).map(|ripe| ripe.max(self.inquiries[place].again_at))
     }
 
     /// Puts a lane's next frame into the link's queue behind its context, if one is due. Returns
