@@ -285,33 +285,25 @@ impl<M: Memory> Engine<M> {
     /// Whether every frame is safe with a collector. Unlike
     /// [`first_unacknowledged`](Self::first_unacknowledged), this searches no table.
     pub fn is_acknowledged(&self) -> bool {
-        match self.release {
-            _ if self.channels.is_empty() => self.end == 0,
-            Release::Any => self.channels.iter().any(Channel::is_acknowledged),
-            Release::All => self.channels.iter().all(Channel::is_acknowledged),
+        if self.channels.is_empty() {
+            self.end == 0
+        } else {
+            self.is_enough(Channel::is_acknowledged)
         }
     }
 
     /// Whether each collector that has to store this frame has said that it does, or the frame lies
     /// below the floor.
     pub fn is_stored(&self, number: u64) -> bool {
-        let has_it = |channel: &Channel<M>| channel.stored.contains(number);
-        match self.release {
-            Release::Any => self.channels.iter().any(has_it),
-            Release::All => !self.channels.is_empty() && self.channels.iter().all(has_it),
-        }
+        self.is_enough(|channel| channel.stored.contains(number))
     }
 
     /// Whether the spool could let these frames go, although they lie above the floor.
     pub fn is_delivered(&self, numbers: &Range<u64>) -> bool {
-        let has_them = |channel: &Channel<M>| {
+        self.is_enough(|channel| {
             let is_readable = channel.first_unreadable().is_none_or(|first| first >= numbers.end);
             is_readable && channel.stored.covers(numbers)
-        };
-        match self.release {
-            Release::Any => self.channels.iter().any(has_them),
-            Release::All => !self.channels.is_empty() && self.channels.iter().all(has_them),
-        }
+        })
     }
 
     /// The extensions that the collector of every link has offered in its newest acknowledgement.
@@ -330,6 +322,14 @@ impl<M: Memory> Engine<M> {
         self.channels.get(link).map(|channel| &channel.liveness).is_some_and(|liveness| {
             liveness.is_down() || liveness.is_silent() && !liveness.has_answered()
         })
+    }
+
+    /// Whether `holds` is true of as many links as it takes to release a frame.
+    fn is_enough(&self, holds: impl Fn(&Channel<M>) -> bool) -> bool {
+        match self.release {
+            Release::Any => self.channels.iter().any(holds),
+            Release::All => !self.channels.is_empty() && self.channels.iter().all(holds),
+        }
     }
 
     fn add(&mut self, frame: &FrameMeta, usual_lane: Lane, now: Millis) {
