@@ -94,13 +94,19 @@ impl Selection {
 
     fn selects(&self, include: &[String], exclude: &[String], name: &str) -> bool {
         let is_listed = |list: &[String]| {
-            let found: Vec<_> = list.iter().filter(|pattern| matches(pattern, name)).collect();
-            self.matched().extend(found.iter().copied().cloned());
-            !found.is_empty()
+            let found = list.iter().filter(|pattern| matches(pattern, name));
+            found.inspect(|pattern| self.note_match(pattern)).count() > 0
         };
         let includes_all = include.iter().all(|pattern| pattern.trim().is_empty());
         let (is_included, is_excluded) = (is_listed(include), is_listed(exclude));
         (includes_all || is_included) && !is_excluded
+    }
+
+    fn note_match(&self, pattern: &str) {
+        let mut matched = self.matched();
+        if !matched.contains(pattern) {
+            matched.insert(pattern.into());
+        }
     }
 
     fn matched(&self) -> MutexGuard<'_, BTreeSet<String>> {

@@ -45,8 +45,7 @@ pub fn find(text: &str) -> Option<Finding> {
     if text.starts_with("NVRM:") {
         return find_xid(text);
     }
-    let fits = |words: &[&str]| words.iter().all(|words| text.contains(words));
-    let &(_, kind, blame) = PATTERNS.iter().find(|(words, ..)| fits(words))?;
+    let &(_, kind, blame) = PATTERNS.iter().find(|(words, ..)| holds_all(text, words))?;
     let device = match kind {
         "oom" => HOST.into(),
         _ if text.contains("nvgpu") => BOARD_GPU.into(),
@@ -57,8 +56,12 @@ pub fn find(text: &str) -> Option<Finding> {
 
 /// The card that works again, if the text of a record says so.
 pub fn find_recovery(text: &str) -> Option<Bdf> {
-    RECOVERIES.iter().find(|words| words.iter().all(|words| text.contains(words)))?;
+    RECOVERIES.iter().find(|words| holds_all(text, *words))?;
     pci_address(text)?.parse().ok()
+}
+
+fn holds_all(text: &str, words: &[&str]) -> bool {
+    words.iter().all(|words| text.contains(words))
 }
 
 /// The line is like `NVRM: Xid (PCI:0000:44:00): 79, pid=...`, where the address has no function.

@@ -51,6 +51,13 @@ struct Slot {
     properties: Option<Properties>,
 }
 
+impl Slot {
+    /// Whether it should tell its address, and has not yet.
+    fn owes_address(&self) -> bool {
+        self.address.is_none() && !self.hides_address
+    }
+}
+
 impl Driver {
     /// Nothing starts before the first [`read`](Self::read). Crashes are reported to `outbox`.
     pub fn new(mode: Mode, sysfs: Sysfs, outbox: Option<Outbox>) -> Self {
@@ -222,7 +229,7 @@ impl Driver {
             outcomes.map(|mut outcomes| outcomes.pop())
         };
         let slot = &mut self.slots[position];
-        if slot.address.is_none() && !slot.hides_address {
+        if slot.owes_address() {
             match ask(Call::Address)? {
                 Some(Ok(Answer::Address(address))) => slot.address = Some(address),
                 Some(Err(why)) if why.code == Code::UNSUPPORTED => slot.hides_address = true,
@@ -285,8 +292,7 @@ impl Driver {
         }
         reports.truncate(MAX_DEVICES);
         let runtime = Loaded { loader_version: self.listing.loader_version.clone(), intel_indices };
-        let is_unnamed = |slot: &Slot| slot.address.is_none() && !slot.hides_address;
-        let has_unnamed = self.slots.iter().any(is_unnamed);
+        let has_unnamed = self.slots.iter().any(Slot::owes_address);
         self.snapshot =
             Snapshot { outage: None, runtime: Some(runtime), devices: reports, has_unnamed };
     }

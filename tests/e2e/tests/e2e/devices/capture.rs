@@ -9,6 +9,12 @@ use super::findings::findings;
 use super::kernel_log::{RESET, log};
 use super::{trees, with_procfs};
 
+/// Makes the capture `box.tar` of one box the sysfs of another.
+fn unpack(captured: &SimBox, into: &SimBox) {
+    let mut tar = Command::new("tar");
+    tar.arg("-xf").arg(captured.path("box.tar")).arg("-C").arg(into.path("sys")).run().success();
+}
+
 #[test]
 fn a_capture_gives_the_same_readings_elsewhere_and_names_nothing_private() {
     let boards: [fn(&SimBox); 4] =
@@ -44,13 +50,7 @@ fn a_capture_gives_the_same_readings_elsewhere_and_names_nothing_private() {
         }
 
         let elsewhere = SimBox::without_level_zero();
-        let mut tar = Command::new("tar");
-        tar.arg("-xf")
-            .arg(sim.path("box.tar"))
-            .arg("-C")
-            .arg(elsewhere.path("sys"))
-            .run()
-            .success();
+        unpack(&sim, &elsewhere);
         drop(sim);
         let replayed = findings(&mut elsewhere.agent("probe"));
         let text = |devices: &serde_json::Value, root: &str| devices.to_string().replace(root, "");
@@ -74,8 +74,7 @@ fn this_machines_own_capture_replays_and_a_bad_path_is_named() {
         probe
     };
     let original = findings(&mut capture("box.tar"));
-    let mut tar = Command::new("tar");
-    tar.arg("-xf").arg(sim.path("box.tar")).arg("-C").arg(elsewhere.path("sys")).run().success();
+    unpack(&sim, &elsewhere);
     let replayed = findings(&mut elsewhere.agent("probe"));
     assert_eq!(replayed.addresses(), original.addresses());
     let used = original.value("host", "memory_used_mib").unwrap();
@@ -89,7 +88,6 @@ fn a_sensor_that_hangs_fails_in_the_replay_too() {
     sim.sysfs("class/thermal/thermal_zone0", &[("type", "cpu-thermal"), ("temp", "41000")]);
     super::make_stuck(&sim.path("sys/class/thermal/thermal_zone0/temp"));
     sim.agent("probe").arg("--capture").arg(sim.path("box.tar")).run().success();
-    let mut tar = Command::new("tar");
-    tar.arg("-xf").arg(sim.path("box.tar")).arg("-C").arg(elsewhere.path("sys")).run().success();
+    unpack(&sim, &elsewhere);
     super::watch::Watch::start(&mut elsewhere.agent("run")).alerts(&["blind@host"]);
 }
