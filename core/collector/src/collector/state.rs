@@ -45,7 +45,7 @@ enum LedgerOwner {
     /// All sessions of the spool generation with this id.
     Generation(u64),
     /// The session with this id, which has no spool.
-    StoredSession(u64),
+    Session(u64),
 }
 
 /// What the note of session ledgers adds to one [`SavedNode`].
@@ -89,7 +89,7 @@ fn save_node<P>(node: &Node<P>, now: Now) -> SavedNode<'_> {
     let merged =
         node.generations.iter().map(|it| (it.heard, LedgerOwner::Generation(it.id), &it.merged));
     let unspooled = node.sessions.iter().filter(|session| session.key.generation.is_none());
-    let windows = unspooled.map(|it| (it.heard, LedgerOwner::StoredSession(it.key.id), &it.ledger));
+    let windows = unspooled.map(|it| (it.heard, LedgerOwner::Session(it.key.id), &it.ledger));
     let mut ledgers: Vec<_> = merged.chain(windows).collect();
     ledgers.sort_by_key(|&(heard, ..)| heard);
     let ledgers = ledgers.into_iter().map(|(_, owner, ledger)| (owner, SavedLedger::of(ledger)));
@@ -183,7 +183,7 @@ fn restore_node<P: Clone + PartialEq>(saved: &SavedNode<'_>, now: Now) -> Node<P
                 generation.watermark = generation.highest_boot();
                 node.generations.push(generation);
             }
-            LedgerOwner::StoredSession(id) => {
+            LedgerOwner::Session(id) => {
                 let key = SessionKey { generation: None, boot: 0, id };
                 node.sessions.push(StoredSession::new(key, ledger.restore(), heard));
             }
