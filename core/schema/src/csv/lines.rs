@@ -142,3 +142,18 @@ impl Splitter {
         ends[..ended + last].iter().map(cell).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{self, Write};
+
+    use super::*;
+
+    #[test]
+    fn a_line_is_yielded_before_more_input_comes() {
+        let (pipe, mut writer) = io::pipe().unwrap();
+        writer.write_all(b"51 \xb0C\n").unwrap();
+        let line = Lines::new(pipe).unwrap().next_line().unwrap().unwrap();
+        assert_eq!(Splitter::new(b',').cells(&line.bytes), ["51 °C"]);
+    }
+}
